@@ -1,0 +1,1 @@
+"""Where the work runs: Ray, replicas, engines and sandbox actors."""

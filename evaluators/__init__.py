@@ -1,0 +1,1 @@
+"""What is measured. Nothing here imports Ray, torch or vLLM."""

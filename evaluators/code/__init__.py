@@ -1,0 +1,1 @@
+"""Code benchmarks: problems, prompts, samples and pass@k."""

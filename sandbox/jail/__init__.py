@@ -1,0 +1,1 @@
+"""The code inside the jail. It imports only the standard library."""

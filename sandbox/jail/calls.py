@@ -1,0 +1,108 @@
+"""Tests given as argument lists: recorded once for a problem, then replayed against each sample."""
+
+import _pickle
+import marshal
+import math
+from collections.abc import Callable
+from typing import Any
+
+from . import programs
+from .vetting import vet
+from .wire import Failure
+
+_RELATIVE, _FLOAT_TOLERANCE = 1e-7, 1e-6  # as in evalplus
+_TYPES: dict[str, Callable[[Any], Any]] = {"l": list, "t": tuple, "s": lambda items: set(items) or {}}
+_NUMBERS: dict[str, Callable[[Any], Any]] = {"f": float, "c": complex}
+
+
+def restore(value: Any, shape: str) -> Any:
+    """Give a JSON value back its types. A shape has one letter for each depth, and `*` repeats the last.
+
+    l is a list, t a tuple, s a set, f a float and c a complex number. A dict is gone through to its values.
+    """
+    if not shape:
+        return value
+    if shape[0] in _NUMBERS:
+        return _NUMBERS[shape[0]](value)
+    if isinstance(value, dict):
+        return {key: restore(item, shape) for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    inner = shape if shape[1:] == "*" else shape[1:]
+    return _TYPES[shape[0]]([restore(item, inner) for item in value])
+
+
+def record(tests: dict[str, Any], entry_point: str, reference: str) -> bytes:
+    """Pickle each case on its own, so that a sample that fails early loads little."""
+    import json
+
+    shapes = tests["shapes"] or ("",)
+    inputs = [
+        [restore(value, shapes[min(at, len(shapes) - 1)]) for at, value in enumerate(args)]
+        for args in json.loads(tests["inputs"])
+    ]
+    frozen = [_pickle.dumps(args) for args in inputs]
+    if tests["outputs"] is None:
+        solve = programs.function(programs.load(reference, tests["prelude"]), entry_point)
+        outputs = [_freeze(solve(*args)) for args in inputs]
+    else:
+        outputs = [_freeze(value) for value in json.loads(tests["outputs"])]
+    cases = list(zip(frozen, outputs, strict=True))
+    return marshal.dumps((cases, entry_point, *map(tests.get, ("accept", "tolerance", "base_count", "prelude"))))
+
+
+def _freeze(value: object) -> bytes:
+    # A match object cannot be pickled, and the tests that return one ask only whether there was a match.
+    return _pickle.dumps(True if type(value).__name__ == "Match" else value)
+
+
+def run(source: str, suite: bytes, base_passed: Callable[[], object]) -> None:
+    cases, entry_point, rule, tolerance, base_count, prelude = marshal.loads(suite)
+    names = {"same": lambda got, want: _same(got, want, tolerance), "as_json": _as_json}
+    accept = eval(f"lambda got, want, args: {rule}", {**names, "math": math, "tolerance": tolerance})
+    solve = programs.function(programs.load(source, prelude), entry_point)
+    for number, (frozen, expected) in enumerate(cases, 1):
+        got, want = vet(solve(*_pickle.loads(frozen))), _pickle.loads(expected)
+        try:
+            right = bool(accept(got, want, _pickle.loads(frozen) if "args" in rule else None))
+        except (TypeError, ValueError, ArithmeticError):  # a value of quite another kind
+            right = False
+        if not right:
+            raise Failure("wrong answer", f"case {number}: expected {_brief(want)}, got {_brief(got)}")
+        if number == base_count:
+            base_passed()
+
+
+def _same(got: Any, want: Any, tolerance: float) -> bool:
+    if got == want:
+        return True
+    items = want if isinstance(want, (list, tuple)) else [want]
+    if not tolerance and items and all(isinstance(item, float) for item in items):
+        tolerance = _FLOAT_TOLERANCE
+    return bool(tolerance) and type(got) is type(want) and _close(got, want, tolerance)
+
+
+def _close(got: Any, want: Any, tolerance: float) -> bool:
+    if isinstance(want, (list, tuple)):
+        return len(got) == len(want) and all(_close(a, b, tolerance) for a, b in zip(got, want, strict=True))
+    if got == want or (got != got and want != want):
+        return True
+    return bool(abs(want) != math.inf and abs(got - want) <= tolerance + _RELATIVE * abs(want))
+
+
+def _as_json(value: Any) -> Any:
+    """Forget what JSON cannot hold, to compare a value with one that came from JSON."""
+    if isinstance(value, (list, tuple)):
+        return [_as_json(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    return value
+
+
+def _brief(value: object) -> str:
+    import reprlib
+
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # an integer too long to print
+        return type(value).__name__

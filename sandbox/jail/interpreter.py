@@ -1,0 +1,50 @@
+"""The Python that samples inherit: what they can import, and seeded randomness."""
+
+import importlib
+import os
+import random
+import site
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
+
+# Most samples import some of these, and each one makes every fork a little slower.
+_COMMON = ("bisect", "collections", "copy", "functools", "heapq", "itertools", "math", "re", "string", "typing")
+
+
+class _DeclaredPackages:
+    """Finds the declared packages and no others, since their folders are not on sys.path."""
+
+    def __init__(self, folders: dict[str, str]) -> None:
+        self._specs = {name: PathFinder.find_spec(name, [folder]) for name, folder in folders.items()}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        return self._specs.get(name)
+
+
+def warm_up(folders: dict[str, str], preload: list[str]) -> None:
+    """`folders` says where each importable package lies."""
+    sys.dont_write_bytecode = True
+    sys.argv = ["solution.py"]
+    site.setquit()
+    _seed_entropy()
+    sys.meta_path.append(_DeclaredPackages(folders))
+    for name in (*_COMMON, *preload):
+        importlib.import_module(name)
+    if "numpy" in folders:
+        importlib.import_module("numpy.random").seed(0)
+    random.seed(0)
+
+
+def _seed_entropy() -> None:
+    """Make os.urandom and every generator that gets no seed draw on one fixed stream."""
+    stream = random.Random(1)
+    seed = random.Random.seed
+
+    def seed_from_stream(self: random.Random, a: Any = None, version: int = 2) -> None:
+        seed(self, stream.getrandbits(64) if a is None else a, version)
+
+    random.Random.seed = seed_from_stream  # type: ignore[method-assign]
+    vars(random)["seed"] = vars(random)["_inst"].seed
+    vars(random)["_urandom"] = vars(os)["urandom"] = stream.randbytes

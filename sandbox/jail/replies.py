@@ -1,0 +1,106 @@
+"""Find the Python in a chat reply: past the reasoning, in the fences, between the prose."""
+
+import ast
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .wire import Failure
+
+_PYTHON_TAGS = ("", "py", "py3", "python", "python3")
+_FENCE = r"(?m)^[ \t>]*(?:```+|~~~+)[ \t]*([\w+#-]*)[ \t]*$|^[ \t]*\[/?PYTHON\][ \t]*$"
+_STARTS_CODE = r"(?:async def|def|class|import|from) |@\w"
+_CONTINUES = r"[\s)\]}]|$|#|(?:else|elif|except|finally)\b"
+_LONGEST_RUN = 60  # unindented lines that a string or a bracket may span
+
+
+class Statement(NamedTuple):
+    node: ast.stmt
+    text: str
+
+
+def answer(reply: str) -> str:
+    text = reply.replace("\r\n", "\n").replace("\r", "\n").rpartition("</think>")[2]
+    if text.lstrip().startswith("<think>"):
+        raise Failure("syntax error", "the reasoning never ends, so the reply holds no answer")
+    return text
+
+
+def blocks(text: str) -> list[str]:
+    """Return the pieces of a reply that may be Python, in order."""
+    # A fence that shares its line with prose or code gets a line of its own.
+    text = re.sub(r"(?m)(?<=[^\s`>])[ \t]*(```+\w*[ \t]*)$", r"\n\1", text)
+    text = re.sub(r"(?m)^([ \t]*```+(?:python3?\b)?)[ \t]*(?![\w+#-]*[ \t]*$)(?=[^`\s])", r"\1\n", text)
+    parts = re.split(_FENCE, text)
+    pieces, tags = parts[::2], [(tag or "").lower() for tag in parts[1::2]]
+    # A reply that continues a fence opened by its prompt starts inside it.
+    inside = not tags or (not tags[0] and len(tags) % 2 == 1 and _looks_like_code(pieces[0]))
+    fenced, loose = [], []
+    for piece, tag in zip(pieces, ["", *tags], strict=True):
+        inside = inside or bool(tag)
+        if inside and tag in _PYTHON_TAGS:
+            fenced.append(piece.strip("\n"))
+        else:
+            loose.append(piece.strip("\n"))
+        inside = not inside
+    if not any(map(_looks_like_code, fenced)):
+        fenced += filter(_looks_like_code, loose)
+    return [piece for piece in fenced if piece.strip()]
+
+
+def _looks_like_code(text: str) -> bool:
+    return bool(re.search(r"(?m)^\s*(?:def \w+\(|return\b|print\(|class \w+[:(]|\w+ = \S)", text))
+
+
+def parse(source: str) -> list[ast.stmt] | None:
+    try:
+        return ast.parse(source).body
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def statements(piece: str) -> Iterator[Statement]:
+    """Yield the top-level statements of a piece, passing over whatever does not parse."""
+    piece = textwrap.dedent(piece)
+    if re.match(f" (?:{_STARTS_CODE})", piece):  # SentencePiece models begin with a space
+        piece = piece[1:]
+    if (body := parse(piece)) is not None:
+        yield from _with_text(body, piece)
+        return
+    lines = piece.split("\n")
+    starts = [at for at, line in enumerate(lines) if at == 0 or not re.match(_CONTINUES, line)] + [len(lines)]
+    at = 0
+    while at < len(starts) - 1:
+        for end in range(at + 1, min(at + _LONGEST_RUN, len(starts))):
+            source = "\n".join(lines[starts[at] : starts[end]])
+            if (body := parse(source)) is not None:
+                yield from _with_text(body, source)
+                at = end - 1
+                break
+            if not _left_open(source):
+                yield from _indented_code(lines[starts[at] : starts[end]])
+                break
+        at += 1
+
+
+def _left_open(source: str) -> bool:
+    """Whether more lines could complete the statement."""
+    in_string = source.count('"""') % 2 or source.count("'''") % 2
+    in_bracket = sum(map(source.count, "([{")) > sum(map(source.count, ")]}"))
+    return bool(in_string or in_bracket or source.rstrip().rpartition("\n")[2].startswith("@"))
+
+
+def _indented_code(lines: list[str]) -> Iterator[Statement]:
+    """Markdown also marks code by indenting it under a line of prose."""
+    rest = "\n".join(lines[1:])
+    if not re.match(_STARTS_CODE, lines[0].lstrip()) and re.match(rf"\s*(?:{_STARTS_CODE})", rest):
+        yield from statements(rest)
+
+
+def _with_text(body: list[ast.stmt], source: str) -> Iterator[Statement]:
+    lines = source.split("\n")
+    for node in body:
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        shares_a_line = node.col_offset or ";" in lines[node.lineno - 1] and node.lineno == node.end_lineno
+        yield Statement(node, ast.unparse(node) if shares_a_line else "\n".join(lines[first - 1 : node.end_lineno]))

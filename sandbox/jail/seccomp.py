@@ -1,0 +1,115 @@
+"""Two seccomp filters: a list of allowed calls for the parent, and a short stricter one for each sample."""
+
+import ctypes
+import errno
+import os
+import resource
+import struct
+
+from . import kernel
+from .syscalls import GUARDED, HARMLESS
+
+Instruction = tuple[int, int, int, int]
+# (32-bit word of the arguments, mask, values, whether the masked word must be among the values)
+Condition = tuple[int, int, tuple[int, ...], bool]
+# For each call, alternatives; each alternative is conditions that must all hold.
+Rules = dict[str, list[list[Condition]]]
+
+MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # column in syscalls.py, audit number
+
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_ALLOW: Instruction = (_RETURN, 0, 0, 0x7FFF0000)
+_REFUSE: Instruction = (_RETURN, 0, 0, 0x00050000 | errno.EPERM)
+_UNKNOWN: Instruction = (_RETURN, 0, 0, 0x00050000 | errno.ENOSYS)
+_CLONE3 = 435  # libc falls back from this and newer calls only if they seem not to exist
+_CLONE_THREAD, _CLONE_NAMESPACES = 0x10000, 0x7E020000
+_OWN_PID = 0x7FFFFFF0  # stands in until the sample has a pid
+_ALL = 0xFFFFFFFF
+
+
+def _among(argument: int, *values: int, mask: int = _ALL) -> Condition:
+    return 2 * argument, mask, values, True
+
+
+def _none_of(argument: int, *values: int, mask: int = _ALL) -> Condition:
+    return 2 * argument, mask, values, False
+
+
+def _truncates_only_to_write(flags: int) -> list[list[Condition]]:
+    # Older Landlock lets a file be emptied by one who may only read it.
+    return [[_none_of(flags, os.O_TRUNC, os.O_TRUNC | 3, mask=os.O_TRUNC | 3)]]
+
+
+_PARENT: Rules = {
+    **{name: [[]] for name in (*HARMLESS, "kill", "tgkill", "prctl")},
+    "open": _truncates_only_to_write(1),
+    "openat": _truncates_only_to_write(2),
+    # Duplicate, flags and locks; not F_SETOWN or F_SETLEASE, which reach other processes.
+    "fcntl": [[_among(1, 0, 1, 2, 3, 4, 5, 6, 7, 1030)]],
+    # Terminal queries, FIONREAD, FIONBIO and close-on-exec.
+    "ioctl": [[_among(1, 0x5401, 0x802C542A, 0x5413, 0x541B, 0x5421, 0x5450, 0x5451)]],
+    # A Unix stream pair only: a datagram pair can send to any socket that has a path.
+    "socketpair": [[_among(0, 1), _among(1, 1, mask=0xF)]],
+    # A sample that sets a CPU limit would die of SIGKILL, which has to mean a fault of the host.
+    "prlimit64": [
+        [_among(0, 0), _none_of(1, resource.RLIMIT_CPU)],
+        [_among(0, 0), _among(2, 0), (5, _ALL, (0,), True)],
+    ],
+    "clone": [[_among(0, 0, mask=_CLONE_NAMESPACES)]],
+}
+_SAMPLE: Rules = {
+    "clone": [[_among(0, _CLONE_THREAD, mask=_CLONE_THREAD)]],
+    "kill": [[_among(0, _OWN_PID), _none_of(1, 9)]],
+    "tgkill": [[_among(0, _OWN_PID), _none_of(2, 9)]],
+    "prctl": [],
+}
+
+
+def _allow_if(conditions: list[Condition]) -> list[Instruction]:
+    """Return code that allows the call if all conditions hold, and otherwise runs off its end."""
+    code = [_ALLOW]
+    for word, mask, values, among in reversed(conditions):
+        tests: list[Instruction] = []
+        for value in values:  # built backwards, so every jump's distance is known
+            holds, fails = len(tests), len(tests) + len(code)
+            on_match, on_last_miss = (holds, fails) if among else (fails, holds)
+            tests.insert(0, (_IF_EQUAL, on_match, 0 if tests else on_last_miss, value))
+        masking = [] if mask == _ALL else [(_AND, 0, 0, mask)]
+        code = [(_LOAD, 0, 0, 16 + 4 * word), *masking, *tests, *code]
+    return code
+
+
+def _dispatch(rules: Rules, machine: str) -> list[Instruction]:
+    code: list[Instruction] = [(_LOAD, 0, 0, 0)]
+    numbers = HARMLESS | GUARDED
+    for name, alternatives in rules.items():
+        number = numbers[name][MACHINES[machine][0]]
+        if number is not None:
+            body = [step for conditions in alternatives for step in _allow_if(conditions)]
+            if alternatives != [[]]:
+                body.append(_REFUSE)
+            code += [(_IF_EQUAL, 0, len(body), number), *body]
+    return code
+
+
+class Filter:
+    def __init__(self, code: list[Instruction]) -> None:
+        self._code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in code))
+        self._header = ctypes.create_string_buffer(struct.pack("HP", len(code), ctypes.addressof(self._code)))
+        self._pid_offsets = [8 * at + 4 for at, step in enumerate(code) if step[3] == _OWN_PID]
+
+    def install(self) -> None:
+        for offset in self._pid_offsets:
+            struct.pack_into("I", self._code, offset, os.getpid())
+        kernel.prctl(kernel.PR_SET_SECCOMP, 2, ctypes.addressof(self._header))
+
+
+def parent_filter(machine: str) -> Filter:
+    native_only = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, MACHINES[machine][1]), _UNKNOWN]
+    others = [(_IF_AT_LEAST, 0, 1, _CLONE3), _UNKNOWN, _REFUSE]
+    return Filter([*native_only, *_dispatch(_PARENT, machine), *others])
+
+
+def sample_filter(machine: str) -> Filter:
+    """On top of the parent's: one process, which signals only itself."""
+    return Filter([*_dispatch(_SAMPLE, machine), _ALLOW])

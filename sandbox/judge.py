@@ -1,0 +1,102 @@
+"""Turns a program into jobs for a jail, and their outcomes into a verdict."""
+
+import threading
+from collections.abc import Callable
+
+from ..schemas.errors import InputError
+from ..schemas.grading import Limits, Program, Verdict
+from ..schemas.problems import CallTests, CodeTests, Problem, StdioTests
+from . import output
+from .jail.wire import SCRATCH_BYTES
+from .keeper import Job, Outcome
+
+# Runs a job in a jail that has these packages.
+Run = Callable[[Job, tuple[str, ...]], Outcome]
+
+_REFERENCE_FACTOR = 4
+_REFERENCE_SECONDS = 120.0
+_EXTRACT_SECONDS = 10.0
+_PREPARE_BYTES = 8 << 30
+_SUITE_BYTES = 1 << 30
+
+
+class Judge:
+    """Grades the samples of one problem. Its methods run on many threads, each with its own `run`."""
+
+    def __init__(self, problem: Problem, limits: Limits, run: Run) -> None:
+        self._problem, self._limits = problem, limits
+        self._declared = {*limits.packages, *problem.packages}
+        self._seconds, self._calibrated, self._lock = limits.cpu_seconds, False, threading.Lock()
+        tests = problem.tests
+        self._tests_use_numpy = isinstance(tests, CodeTests) and "numpy" in tests.source
+        self._tolerance = output.tolerance_of(tests) if isinstance(tests, StdioTests) else 0.0
+        self.suite = b""
+        if isinstance(tests, CodeTests):
+            self._prepare("compile_tests", (tests.source, problem.entry_point), "", run)
+        elif isinstance(tests, CallTests):
+            reference = problem.reference or ""
+            seconds = self._prepare("record_calls", (vars(tests), problem.entry_point, reference), reference, run)
+            if tests.outputs is None:
+                self._allow_for(seconds)
+
+    def grade(self, program: Program, run: Run) -> Verdict:
+        problem, source, solution = self._problem, program.text, None
+        if program.form == "completion":
+            source = problem.prompt + source
+        elif program.form == "reply":
+            arguments = (source, problem.prompt, problem.entry_point, isinstance(problem.tests, StdioTests))
+            found = run(Job("extract", arguments, _EXTRACT_SECONDS, self._limits.memory_mb << 20), ())
+            if found.kind != "passed":
+                return self._verdict(found, "")
+            source = solution = found.value.decode()
+        seconds = self._seconds
+        outcome = self._test(source, seconds, run)
+        if outcome.kind == "timeout" and self._calibrate(run) > seconds:
+            outcome = self._test(source, self._seconds, run)
+        return self._verdict(outcome, solution)
+
+    def _verdict(self, outcome: Outcome, solution: str | None) -> Verdict:
+        has_base = getattr(self._problem.tests, "base_count", None) is not None
+        base_passed = outcome.base_passed if has_base else None
+        return Verdict(outcome.kind, outcome.reason, outcome.cpu_seconds, base_passed, solution)
+
+    def _prepare(self, name: str, arguments: tuple[object, ...], source: str, run: Run) -> float:
+        outcome = run(Job(name, arguments, _REFERENCE_SECONDS, _PREPARE_BYTES, _SUITE_BYTES), self._packages(source))
+        if outcome.kind != "passed":
+            part = "tests or the reference solution" if source else "tests"
+            raise InputError(f"Problem {self._problem.task_id}: the {part} cannot be used: {outcome.reason}")
+        self.suite = outcome.value
+        return outcome.cpu_seconds
+
+    def _calibrate(self, run: Run) -> float:
+        """Time the reference solution. Few problems need it, so it waits for the first timeout."""
+        with self._lock:
+            if not self._calibrated and self._problem.reference is not None:
+                outcome = self._test(self._problem.reference, _REFERENCE_SECONDS / _REFERENCE_FACTOR, run)
+                self._allow_for(outcome.cpu_seconds if outcome.kind == "passed" else 0)
+        return self._seconds
+
+    def _allow_for(self, reference_seconds: float) -> None:
+        self._seconds, self._calibrated = max(self._seconds, _REFERENCE_FACTOR * reference_seconds), True
+
+    def _packages(self, source: str) -> tuple[str, ...]:
+        """A parent with numpy in it forks more slowly, so only code that names it gets one."""
+        wanted = self._declared or self._tests_use_numpy or "numpy" in source
+        return tuple(sorted({"numpy", *self._declared})) if wanted else ()
+
+    def _test(self, source: str, seconds: float, run: Run) -> Outcome:
+        tests, memory, packages = self._problem.tests, self._limits.memory_mb << 20, self._packages(source)
+        if not isinstance(tests, StdioTests):
+            name = "run_tests" if isinstance(tests, CodeTests) else "run_calls"
+            return run(Job(name, (source, self.suite), seconds, memory + 3 * len(self.suite)), packages)
+        slowest = 0.0
+        for number, (stdin, expected) in enumerate(tests.cases, 1):
+            room = max(SCRATCH_BYTES, 4 * len(expected))
+            job = Job("run_script", (source,), seconds, memory, room, stdin.encode(errors="replace"))
+            outcome = run(job, packages)
+            if outcome.kind != "passed":
+                return outcome._replace(reason=f"case {number}: {outcome.reason}")
+            if wrong := output.difference(outcome.value.decode(errors="replace"), expected, self._tolerance):
+                return Outcome("wrong answer", f"case {number}: {wrong}", outcome.cpu_seconds)
+            slowest = max(slowest, outcome.cpu_seconds)
+        return Outcome("passed", "", slowest)

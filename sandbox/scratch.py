@@ -1,0 +1,55 @@
+"""The one folder that a sample may write, seen from outside through a descriptor."""
+
+import os
+import stat
+
+from .jail.wire import SCRATCH_BYTES
+
+_ENTRIES = 256
+
+
+def overfull(folder: int) -> bool:
+    def unreadable(error: OSError) -> None:
+        if isinstance(error, PermissionError):
+            raise error
+
+    entries = size = 0
+    try:
+        for _, folders, files, fd in os.fwalk(dir_fd=folder, onerror=unreadable):
+            entries += len(folders) + len(files)
+            size += sum(_size(name, fd) for name in files[:_ENTRIES])
+            if entries > _ENTRIES or size > SCRATCH_BYTES:
+                return True
+    except PermissionError:  # a folder made to hide its size
+        return True
+    return False
+
+
+def _size(name: str, folder: int) -> int:
+    try:
+        return os.lstat(name, dir_fd=folder).st_size
+    except FileNotFoundError:  # the sample is still running
+        return 0
+
+
+def empty(folder: int) -> None:
+    """Remove everything, however deep and whatever its permissions, by lifting it to the top."""
+    while names := os.listdir(folder):
+        for name in names:
+            if not _unlock(name, folder):
+                os.unlink(name, dir_fd=folder)
+                continue
+            inner = os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder)
+            for child in os.listdir(inner):
+                _unlock(child, inner)
+                os.rename(child, os.urandom(8).hex(), src_dir_fd=inner, dst_dir_fd=folder)
+            os.close(inner)
+            os.rmdir(name, dir_fd=folder)
+
+
+def _unlock(name: str, folder: int) -> bool:
+    """Open a folder up to its owner, and say whether it is one."""
+    is_folder = stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode)
+    if is_folder:
+        os.chmod(name, 0o700, dir_fd=folder)
+    return is_folder

@@ -1,0 +1,1 @@
+"""Settings, records and protocols that every other folder shares."""

@@ -1,0 +1,77 @@
+"""Prompts, samples and the protocol of an engine."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str  # a hub name, or the absolute path of a folder
+    identity: str  # the hub's commit, or a hash of the folder's files
+    local: bool
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How a model runs. The first replica replaces each `auto` and `None`."""
+
+    engine: str = "auto"
+    dtype: str = "auto"
+    chat: bool | None = None
+    engine_args: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float
+    top_p: float
+    max_new_tokens: int
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Plain text or chat turns, and where the answer ends."""
+
+    name: str
+    text: str = ""
+    turns: tuple[str, ...] = ()  # user and assistant in alternation; the first and last are the user's
+    stop: tuple[str, ...] = ()
+    stop_at_dedent: bool = False  # the text ends inside a Python function, and the answer ends with it
+
+
+class Draw(NamedTuple):
+    """One sample to make."""
+
+    prompt: Prompt
+    seed: int
+
+
+class Sample(NamedTuple):
+    text: str
+    tokens: int
+    truncated: bool  # it ran into the token limit
+
+
+class Request(NamedTuple):
+    """A draw as an engine sees it."""
+
+    prompt: tuple[int, ...]
+    seed: int
+    sampling: Sampling
+    end_tokens: frozenset[int]
+    # Two hints to stop early, of which an engine uses either. The final cut is made above it.
+    stop: tuple[str, ...]
+    has_ended: Callable[[list[int]], bool]
+
+
+class Engine(Protocol):
+    @property
+    def capacity(self) -> int:
+        """How many requests in flight keep it full."""
+
+    def submit(self, request: Request, /) -> Future[list[int]]:
+        """Return the new tokens, with the end token if one came."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,62 @@
+"""Programs, verdicts and the protocol of a sandbox."""
+
+import sys
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+from .keys import digest
+from .problems import Problem
+
+# Raise this when a change to extraction or to the jail can change a verdict, so that runs grade again.
+GRADER_VERSION = 1
+
+Kind = Literal[
+    "passed", "wrong answer", "syntax error", "runtime error", "timeout", "out of memory", "early exit"
+]
+# A completion continues the prompt, a solution is a whole program, and a reply has code somewhere in it.
+Form = Literal["completion", "solution", "reply"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    cpu_seconds: float = 3.0
+    memory_mb: int = 2048
+    packages: tuple[str, ...] = ()
+
+
+class Program(NamedTuple):
+    problem: Problem
+    text: str
+    form: Form = "completion"
+
+    def key(self, limits: Limits) -> str:
+        return digest(GRADER_VERSION, sys.version_info[:2], limits, self.problem.key, self.form, self.text)
+
+
+class Verdict(NamedTuple):
+    kind: Kind
+    reason: str = ""
+    cpu_seconds: float = 0.0
+    base_passed: bool | None = None  # on the original tests of HumanEval+ or MBPP+
+    solution: str | None = None  # the program that was taken from a reply
+
+    @property
+    def passed(self) -> bool:
+        return self.kind == "passed"
+
+    @property
+    def result(self) -> str:
+        """The verdict as human-eval words it."""
+        if self.kind == "timeout":
+            return "timed out"
+        return "passed" if self.passed else f"failed: {self.kind}: {self.reason}"
+
+
+class Sandbox(Protocol):
+    @property
+    def layers(self) -> tuple[str, ...]:
+        """The isolation layers that held when they were probed."""
+
+    def submit(self, program: Program, /) -> Future[Verdict]:
+        """Grade a program. A fault of the sandbox is the future's exception, never a verdict."""

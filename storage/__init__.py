@@ -1,0 +1,1 @@
+"""Files that users bring, models' identities, and the run folder."""
