@@ -30,7 +30,9 @@ class Isolation:
 def establish(choices: tuple[tuple[str, ...], ...] = FILE_LAYERS) -> tuple[Isolation, Keeper]:
     """Return the first choice that holds, with the jail in which it was probed."""
     if sys.platform != "linux" or os.uname().machine not in MACHINES:
-        raise RunError("Model-written code runs only on Linux, on x86-64 or arm64. Use a Linux container or VM.")
+        raise RunError(
+            "Model-written code runs only on Linux, on x86-64 or arm64. Use a Linux container or VM."
+        )
     causes: dict[tuple[str, ...], str] = {}
     for layers in choices:
         try:

@@ -35,7 +35,9 @@ class Judge:
             self._prepare("compile_tests", (tests.source, problem.entry_point), "", run)
         elif isinstance(tests, CallTests):
             reference = problem.reference or ""
-            seconds = self._prepare("record_calls", (vars(tests), problem.entry_point, reference), reference, run)
+            seconds = self._prepare(
+                "record_calls", (vars(tests), problem.entry_point, reference), reference, run
+            )
             if tests.outputs is None:
                 self._allow_for(seconds)
 
@@ -61,7 +63,9 @@ class Judge:
         return Verdict(outcome.kind, outcome.reason, outcome.cpu_seconds, base_passed, solution)
 
     def _prepare(self, name: str, arguments: tuple[object, ...], source: str, run: Run) -> float:
-        outcome = run(Job(name, arguments, _REFERENCE_SECONDS, _PREPARE_BYTES, _SUITE_BYTES), self._packages(source))
+        outcome = run(
+            Job(name, arguments, _REFERENCE_SECONDS, _PREPARE_BYTES, _SUITE_BYTES), self._packages(source)
+        )
         if outcome.kind != "passed":
             part = "tests or the reference solution" if source else "tests"
             raise InputError(f"Problem {self._problem.task_id}: the {part} cannot be used: {outcome.reason}")

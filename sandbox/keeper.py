@@ -104,7 +104,9 @@ class Keeper:
         value = frames.get(wire.VALUE, b"") if output is None else output
         return Outcome(kind, reason, seconds, value, wire.BASE_PASSED in frames)
 
-    def _wait(self, job: Job, job_fd: int, on_slow: Callable[[], None]) -> tuple[watch.Breach | None, int, float]:
+    def _wait(
+        self, job: Job, job_fd: int, on_slow: Callable[[], None]
+    ) -> tuple[watch.Breach | None, int, float]:
         limits, breach, pid = watch.Watch(job.cpu_seconds, self._scratch), None, 0
         slow_from = time.monotonic() + _SLOW_SECONDS
         try:

@@ -21,7 +21,9 @@ class View:
 @cache
 def view(packages: tuple[str, ...]) -> View:
     stdlib = os.path.dirname(os.__file__)
-    libraries = [f"{root}/lib{tail}" for root in ("", "/usr") for tail in ("64", f"/{os.uname().machine}-linux-gnu")]
+    libraries = [
+        f"{root}/lib{tail}" for root in ("", "/usr") for tail in ("64", f"/{os.uname().machine}-linux-gnu")
+    ]
     if sys.base_prefix != "/usr":  # pyenv, uv and conda keep shared libraries beside their Python
         libraries.append(f"{sys.base_prefix}/lib")
     visible = [*libraries, stdlib, "/etc/ld.so.cache", "/usr/share/zoneinfo", *_loose_libraries()]
@@ -43,7 +45,9 @@ def view(packages: tuple[str, ...]) -> View:
 def _loose_libraries() -> list[str]:
     """A Python from an environment module finds libffi or OpenSSL through LD_LIBRARY_PATH."""
     names = ("ffi", "ssl", "crypto", "z", "bz2", "lzma", "sqlite3", "mpdec", "expat", "stdc++", "gcc_s")
-    folders = [Path(part) for part in os.environ.get("LD_LIBRARY_PATH", "").split(":") if part.startswith("/")]
+    folders = [
+        Path(part) for part in os.environ.get("LD_LIBRARY_PATH", "").split(":") if part.startswith("/")
+    ]
     return [str(file) for folder in folders for name in names for file in folder.glob(f"lib{name}.so*")]
 
 

@@ -1,9 +1,10 @@
 """Prompts, samples and the protocol of an engine."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
+
+from .workers import Worker
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Draw(NamedTuple):
     """One sample to make."""
 
     prompt: Prompt
+    sampling: Sampling
     seed: int
 
 
@@ -61,17 +63,18 @@ class Request(NamedTuple):
     seed: int
     sampling: Sampling
     end_tokens: frozenset[int]
-    # Two hints to stop early, of which an engine uses either. The final cut is made above it.
-    stop: tuple[str, ...]
+    # An engine may stop once the new tokens hold a whole answer; the final cut is made above it.
     has_ended: Callable[[list[int]], bool]
+    stop_hints: tuple[str, ...]  # for an engine that cannot ask after every token: where to ask
 
 
-class Engine(Protocol):
-    @property
-    def capacity(self) -> int:
-        """How many requests in flight keep it full."""
+@dataclass(frozen=True)
+class Placement:
+    """What an engine is given to run on."""
 
-    def submit(self, request: Request, /) -> Future[list[int]]:
-        """Return the new tokens, with the end token if one came."""
+    gpus: int
+    threads: int
 
-    def close(self) -> None: ...
+
+class Engine(Worker[Request, list[int]], Protocol):
+    """Answers a request with the new tokens, the end token among them if one came."""

@@ -1,12 +1,12 @@
 """Programs, verdicts and the protocol of a sandbox."""
 
 import sys
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from .keys import digest
 from .problems import Problem
+from .workers import Worker
 
 # Raise this when a change to extraction or to the jail can change a verdict, so that runs grade again.
 GRADER_VERSION = 1
@@ -53,10 +53,9 @@ class Verdict(NamedTuple):
         return "passed" if self.passed else f"failed: {self.kind}: {self.reason}"
 
 
-class Sandbox(Protocol):
+class Sandbox(Worker[Program, Verdict], Protocol):
+    """Grades programs. A fault of the sandbox is the future's exception, never a verdict."""
+
     @property
     def layers(self) -> tuple[str, ...]:
         """The isolation layers that held when they were probed."""
-
-    def submit(self, program: Program, /) -> Future[Verdict]:
-        """Grade a program. A fault of the sandbox is the future's exception, never a verdict."""

@@ -48,7 +48,9 @@ def record(tests: dict[str, Any], entry_point: str, reference: str) -> bytes:
     else:
         outputs = [_freeze(value) for value in json.loads(tests["outputs"])]
     cases = list(zip(frozen, outputs, strict=True))
-    return marshal.dumps((cases, entry_point, *map(tests.get, ("accept", "tolerance", "base_count", "prelude"))))
+    return marshal.dumps(
+        (cases, entry_point, *map(tests.get, ("accept", "tolerance", "base_count", "prelude")))
+    )
 
 
 def _freeze(value: object) -> bytes:

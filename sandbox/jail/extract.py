@@ -109,7 +109,11 @@ def _is_prose(node: ast.stmt) -> bool:
 
 def _needed(found: list[Statement], entry_point: str) -> list[Statement]:
     """Keep imports, definitions and the set-up that they rely on. Examples and the reply's own tests go."""
-    kept = {at for at, s in enumerate(found) if isinstance(s.node, _DEFINITIONS) and not _is_test(s.node, entry_point)}
+    kept = {
+        at
+        for at, s in enumerate(found)
+        if isinstance(s.node, _DEFINITIONS) and not _is_test(s.node, entry_point)
+    }
     modules = {
         (alias.asname or alias.name).partition(".")[0]
         for statement in found
@@ -150,7 +154,9 @@ def _sets_up(node: ast.stmt, wanted: set[str], modules: set[str], entry_point: s
 
 
 def _names(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
-    found = {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, context)}
+    found = {
+        part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, context)
+    }
     if context is ast.Store and isinstance(node, ast.Try):  # an import with a fallback
         found |= {part.asname or part.name for part in ast.walk(node) if isinstance(part, ast.alias)}
     return found

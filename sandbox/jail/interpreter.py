@@ -10,7 +10,18 @@ from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 # Most samples import some of these, and each one makes every fork a little slower.
-_COMMON = ("bisect", "collections", "copy", "functools", "heapq", "itertools", "math", "re", "string", "typing")
+_COMMON = (
+    "bisect",
+    "collections",
+    "copy",
+    "functools",
+    "heapq",
+    "itertools",
+    "math",
+    "re",
+    "string",
+    "typing",
+)
 
 
 class _DeclaredPackages:

@@ -103,4 +103,6 @@ def _with_text(body: list[ast.stmt], source: str) -> Iterator[Statement]:
     for node in body:
         first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
         shares_a_line = node.col_offset or ";" in lines[node.lineno - 1] and node.lineno == node.end_lineno
-        yield Statement(node, ast.unparse(node) if shares_a_line else "\n".join(lines[first - 1 : node.end_lineno]))
+        yield Statement(
+            node, ast.unparse(node) if shares_a_line else "\n".join(lines[first - 1 : node.end_lineno])
+        )

@@ -1,0 +1,74 @@
+"""Loads a model with transformers, and picks the fastest batch that gives the model's own scores."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM
+from transformers.pytorch_utils import Conv1D
+
+from . import slots
+from .batch import Batch, PromptBatch
+
+_MOST_ROWS = {"cpu": 64, "cuda": 256}
+_PROBE = (5, 11, 7, 3, 9, 4)
+
+
+def load_model(folder: str, dtype: str, device: str) -> Any:
+    model, report = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=getattr(torch, dtype), output_loading_info=True, trust_remote_code=False
+    )
+    if missing := sorted(report["missing_keys"]):  # transformers would fill them with random numbers
+        raise ValueError(f"it lacks {len(missing)} weights of a causal language model, such as {missing[0]}")
+    model = model.to(device).eval()
+    if device == "cpu" and dtype == "float32" and 4 * model.get_memory_footprint() < _free_memory(device):
+        _pack_weights(model)
+    return model
+
+
+def make_batch(model: Any, longest: int) -> Batch:
+    device = model.device.type
+    if slots.suits(model, longest):
+        own = model.config._attn_implementation
+        expected = model(torch.tensor([_PROBE], device=model.device), use_cache=False).logits[0, -1].float()
+        try:
+            batch = slots.SlotBatch(
+                model, max(longest, len(_PROBE)), _MOST_ROWS[device], _free_memory(device) // 2
+            )
+            batch.join(_PROBE[:-2])
+            batch.step([_PROBE[-2]])
+            error = (batch.step([_PROBE[-1]])[0].float() - expected).norm() / expected.norm()
+            batch.keep([])
+            # Any other state in the model, such as a convolution over earlier tokens, shows here.
+            if error < (1e-3 if model.dtype == torch.float32 else 3e-2):
+                return batch
+        except (slots.Unsupported, RuntimeError, TypeError, ValueError, ZeroDivisionError):
+            pass
+        model.set_attn_implementation(own)
+    return PromptBatch(model, _MOST_ROWS[device] // 2)
+
+
+def _pack_weights(model: Any) -> None:
+    """torch's default matrix product repacks the weights on every call, which dominates with few rows."""
+    if not torch.backends.mkldnn.is_available() or not torch.cpu._is_avx2_supported():  # type: ignore[no-untyped-call]
+        return
+    for module in model.modules():
+        if type(module) in (torch.nn.Linear, Conv1D):
+            weight = module.weight.detach() if type(module) is torch.nn.Linear else module.weight.detach().t()
+            module.forward = partial(
+                _linear, torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 16), module.bias
+            )
+
+
+def _linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def _free_memory(device: str) -> int:
+    if device == "cuda":
+        return torch.cuda.mem_get_info()[0]
+    free = int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) << 10
+    container = Path("/sys/fs/cgroup/memory.max")
+    limit = container.read_text().strip() if container.exists() else ""
+    return min(free, int(limit) // 2) if limit.isdigit() else free

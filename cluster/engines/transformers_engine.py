@@ -1,0 +1,95 @@
+"""Generation with transformers: a finished row leaves the batch, and a waiting request takes its place."""
+
+import threading
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from random import Random
+
+import torch
+
+from ...schemas.generation import Request
+from . import sampler
+from .loading import load_model, make_batch
+
+
+@dataclass
+class _Row:
+    request: Request
+    stream: Random
+    tokens: list[int] = field(default_factory=list)
+    future: Future[list[int]] = field(default_factory=Future)
+
+    def is_finished(self) -> bool:
+        request, tokens = self.request, self.tokens
+        at_limit = len(tokens) >= request.sampling.max_new_tokens
+        return at_limit or tokens[-1] in request.end_tokens or request.has_ended(tokens)
+
+
+class TransformersEngine:
+    def __init__(self, folder: str, dtype: str, device: str, longest: int) -> None:
+        self._waiting: deque[_Row] = deque()
+        self._rows: list[_Row] = []
+        self._change = threading.Condition()
+        self._closed = False
+        loaded: Future[int] = Future()
+        # One thread does all of torch's work, since each would start its own team of OpenMP threads.
+        self._thread = threading.Thread(
+            target=self._serve, args=(loaded, folder, dtype, device, longest), daemon=True
+        )
+        self._thread.start()
+        self.capacity = 2 * loaded.result()
+
+    def submit(self, request: Request) -> Future[list[int]]:
+        row = _Row(request, Random(request.seed))
+        with self._change:
+            self._waiting.append(row)
+            self._change.notify()
+        return row.future
+
+    def close(self) -> None:
+        with self._change:
+            self._closed = True
+            self._change.notify()
+        self._thread.join()
+
+    def _serve(self, loaded: Future[int], folder: str, dtype: str, device: str, longest: int) -> None:
+        try:
+            model = load_model(folder, dtype, device)
+            with torch.inference_mode():
+                self._batch = make_batch(model, longest)
+        except Exception as error:
+            loaded.set_exception(error)
+            return
+        loaded.set_result(self._batch.size)
+        while self._has_work():
+            try:
+                self._advance()
+            except Exception as error:
+                for row in self._rows:
+                    if not row.future.done():
+                        row.future.set_exception(error)
+                self._rows = []
+                self._batch.keep([])
+
+    def _has_work(self) -> bool:
+        with self._change:
+            self._change.wait_for(lambda: self._closed or self._rows or self._waiting)
+        return not self._closed
+
+    @torch.inference_mode()
+    def _advance(self) -> None:
+        logits = [self._batch.step([row.tokens[-1] for row in self._rows])] if self._rows else []
+        while self._waiting and self._batch.accepts(self._waiting[0].request.prompt):
+            self._rows.append(self._waiting.popleft())
+            logits.append(self._batch.join(self._rows[-1].request.prompt)[None])
+        settings, streams = [row.request.sampling for row in self._rows], [row.stream for row in self._rows]
+        tokens = sampler.draw(torch.cat(logits) if len(logits) > 1 else logits[0], settings, streams)
+        going_on = []
+        for at, (row, token) in enumerate(zip(self._rows, tokens, strict=True)):
+            row.tokens.append(token)
+            if row.is_finished():
+                row.future.set_result(row.tokens)
+            else:
+                going_on.append(at)
+        self._rows = [self._rows[at] for at in self._batch.keep(going_on)]

@@ -1,0 +1,81 @@
+"""`execute`: test samples that were made elsewhere."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+
+from ..evaluators.code.benchmark import Benchmark
+from ..evaluators.code.samples import Given, read_samples, references
+from ..evaluators.code.scoring import choose_k
+from ..report.progress import Progress
+from ..sandbox.pool import LocalSandbox
+from ..schemas.errors import InputError
+from ..schemas.grading import Sandbox
+from ..schemas.results import Result
+from ..schemas.settings import ExecuteSettings
+from ..storage import items
+from ..storage.benchmarks import read_benchmark
+from ..storage.ledger import Ledger
+from ..storage.reader import read_rows
+from .grading import Grading
+from .outcome import conclude, open_folder
+from .pump import pump
+
+
+def run(settings: ExecuteSettings) -> Result:
+    items.check_target(settings.items, settings.samples, settings.benchmark)
+    benchmark = Benchmark(
+        str(settings.benchmark), *read_benchmark(str(settings.benchmark), settings.encoding)
+    )
+    if settings.samples is None:
+        given = references(benchmark)
+    else:
+        given = read_samples(read_rows(str(settings.samples), settings.encoding), benchmark, settings.extract)
+    with closing(Ledger()) as ledger, Progress(settings.quiet) as progress:
+        grading = Grading(benchmark, settings.limits, ledger)
+        counts, content = _admit(given, grading, settings)
+        rarest, n = counts.most_common()[-1]
+        ks = choose_k(settings.k, n, f"the samples of {benchmark.problems[rarest].task_id}")
+        folder = open_folder(settings, settings.samples or settings.benchmark)
+        grading.resume(folder)
+        if grading.untested:
+            progress.follow("tested", grading.samples, lambda: grading.samples - grading.untested)
+            with ExitStack() as stack:
+                sandbox = _sandbox(settings, stack, progress)
+                stack.callback(folder.save)
+                grading.record_isolation(sandbox)
+                pump([(grading, sandbox)], folder.save_if_due)
+        return conclude(
+            "execute",
+            settings,
+            folder,
+            grading,
+            ks=ks,
+            described={"samples": settings.samples, "content": content, "n": n, "extract": settings.extract},
+            describe=lambda graded: {**graded.fields, "completion": graded.text},
+        )
+
+
+def _admit(given: Iterable[Given], grading: Grading, settings: ExecuteSettings) -> tuple[Counter[int], str]:
+    """Return the number of samples for each problem, and a hash of them all."""
+    wanted = set(grading.benchmark.chosen(settings.tasks))
+    counts: Counter[int] = Counter()
+    content = hashlib.sha256()
+    for position, sample in enumerate(given):
+        if sample.problem in counts or (sample.problem in wanted and len(counts) != settings.limit):
+            counts[sample.problem] += 1
+            content.update(grading.add(position, *sample).encode())
+    if not counts:
+        raise InputError(f"{settings.samples} has no samples for the chosen problems")
+    return counts, content.hexdigest()[:32]
+
+
+def _sandbox(settings: ExecuteSettings, stack: ExitStack, progress: Progress) -> Sandbox:
+    if settings.address is None:
+        return stack.enter_context(LocalSandbox(settings.limits, settings.workers))
+    from .crews import Sandboxes
+    from .startup import connected
+
+    stack.enter_context(connected(settings.address))
+    return stack.enter_context(closing(Sandboxes(settings.limits, settings.workers, progress)))

@@ -1,0 +1,92 @@
+"""Ends a run: scores it, and writes its results table, its summary and the `--items` file."""
+
+import json
+import platform
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..evaluators.code.scoring import Tally
+from ..schemas import tables
+from ..schemas.keys import digest
+from ..schemas.results import Graded, Result
+from ..schemas.settings import GradingSettings
+from ..storage import items
+from ..storage.run_folder import RunFolder
+from .grading import Grading
+
+# Gives an item's own fields, `completion` among them.
+Describe = Callable[[Graded], dict[str, Any]]
+
+
+def open_folder(settings: GradingSettings, subject: str | Path) -> RunFolder:
+    if settings.out is not None:
+        return RunFolder(str(settings.out))
+    name = re.sub(r"(\.jsonl?|\.gz|\.parquet)+$", "", Path(subject).name)
+    return RunFolder(f"stagewise-runs/{name}")
+
+
+def conclude(
+    command: str,
+    settings: GradingSettings,
+    folder: RunFolder,
+    grading: Grading,
+    *,
+    ks: Sequence[int],
+    described: dict[str, Any],
+    describe: Describe,
+    notes: Sequence[str] = (),
+    sampled: int = 0,
+) -> Result:
+    """`described` holds the command's own settings, which with the shared ones name the results."""
+    problems, tally = grading.benchmark.problems, Tally()
+    described |= {
+        "benchmark": grading.benchmark.name,
+        "benchmark_problems": len(problems),
+        "tasks": list(settings.tasks),
+        "limit": settings.limit,
+        "k": list(ks),
+        "timeout": settings.timeout,
+        "memory": settings.memory,
+        "packages": list(settings.packages),
+    }
+    name = f"results/{command}-{digest(described, [problem.key for problem in problems])[:12]}"
+    described |= {
+        "isolation": grading.isolation(),
+        "stagewise": __version__,
+        "python": platform.python_version(),
+    }
+
+    def rows(write_item: Callable[[dict[str, Any]], object]) -> Iterator[tuple[Any, ...]]:
+        for graded in grading.ledger.graded():
+            problem, verdict, item = problems[graded.problem], graded.verdict, describe(graded)
+            number = tally.samples[graded.problem]
+            tally.add(graded.problem, verdict)
+            optional = {"base_passed": verdict.base_passed, "solution": verdict.solution}
+            added = {"passed": verdict.passed, "result": verdict.result, "verdict": verdict.kind}
+            write_item(item | added | {key: value for key, value in optional.items() if value is not None})
+            others = json.dumps({key: value for key, value in graded.fields.items() if value != graded.text})
+            identity = str(problem.task_id), problem.key, number
+            yield *identity, graded.text, verdict.passed, verdict.result, *verdict, others
+
+    with items.writing(settings.items) as write_item:
+        folder.write_table(name, tables.RESULTS, rows(write_item))
+    count = len(tally.samples)
+    if count < len(problems):
+        notes = [f"A subset: {count} of the {len(problems)} problems of {grading.benchmark.name}.", *notes]
+    result = Result(
+        tally.metrics(ks),
+        count,
+        described | {"subset": count < len(problems)},
+        dict(tally.kinds.most_common()),
+        sampled,
+        grading.programs_run,
+        list(notes),
+        folder.location,
+        partial(folder.read_table, name),
+    )
+    folder.write_json(name, {"command": command, **result.to_dict(), "verdicts": result.verdicts})
+    return result

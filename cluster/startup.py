@@ -1,0 +1,67 @@
+"""Starts an embedded Ray that stays on this machine, or joins a cluster."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import ray
+
+from ..schemas.errors import InputError, RunError
+
+_EMBEDDED_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: bind loopback, on any system
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+# The API server asks the cloud metadata addresses which provider this is, even with usage stats off, and Ray
+# has no switch for it. One machine needs neither it, nor the autoscaler's monitor, nor logs sent to the driver.
+_UNWANTED_PROCESSES = ("start_api_server", "start_monitor", "start_log_monitor")
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """A Ray that the caller's process has already joined is used, and left running."""
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        if address in (None, "local"):
+            _start_embedded()
+        else:
+            _join(str(address))
+        yield
+    finally:
+        ray.shutdown(wait_for_processes=True)
+
+
+def _start_embedded() -> None:
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, _EMBEDDED_ENVIRONMENT))
+        stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        for name in _UNWANTED_PROCESSES:
+            stack.enter_context(patch(f"ray._private.node.Node.{name}"))
+        try:
+            ray.init("local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+        except Exception as error:
+            raise RunError(f"Ray did not start: {error}") from error
+
+
+def _join(address: str) -> None:
+    try:
+        if address != "auto":
+            # Ray itself would retry a wrong address for minutes.
+            parts = urlsplit(f"//{address}")
+            if "/" in address or not parts.port:
+                raise ValueError("it is not HOST:PORT")
+            socket.create_connection((parts.hostname, parts.port), timeout=5).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot join a Ray cluster at --address {address}: {error}. Give the address that `ray start` printed."
+        ) from None

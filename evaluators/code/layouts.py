@@ -1,0 +1,200 @@
+"""Reads a problem from a row in any of the layouts that benchmarks are published in."""
+
+import builtins
+import json
+import keyword
+import re
+from typing import Any
+
+from ...schemas.problems import CallTests, CodeTests, Problem, StdioTests
+from ...schemas.rows import Row
+from . import evalplus
+
+_CASE_FIELDS = ("input_output", "test_cases", "cases", "tests", "test")
+_CONTEST_FIELDS = ("public_tests", "private_tests", "generated_tests")
+_SOLUTION_FIELDS = ("canonical_solution", "code", "solution")
+_BULKY_FIELDS = {
+    *_CASE_FIELDS,
+    *_CONTEST_FIELDS,
+    *_SOLUTION_FIELDS,
+    *("test_list", "challenge_test_list", "test_setup_code", "test_imports", "inputs", "outputs"),
+    *("base_input", "plus_input", "contract", "assertion", "solutions", "incorrect_solutions"),
+}
+_PYTHON_3 = 3  # in CodeContests' list of languages
+_CODE_LINE = re.compile(
+    r"""(?:async )?def \w+ ?\(|class \w+ ?[:(]|import [\w.]+(?:,| as |;|\s*(?:#|$))|from [\w.]+ import |@\w"""
+    r"""|[rbu]?["']{3}|[A-Za-z_][\w.]*(?:: *[\w\[\], ]+)? *= *\S|[A-Za-z_][\w.]*\(.*\)\s*$|(?:if|try|for)\b.*:\s*$"""
+)
+# LeetCode gives every solution these, and APPS's call-based problems come from there.
+_APPS_PRELUDE = """
+import bisect, collections, copy, functools, heapq, itertools, math, random, re, string, sys
+from collections import ChainMap, Counter, OrderedDict, defaultdict, deque
+from functools import lru_cache, reduce
+from heapq import *
+from itertools import accumulate, combinations, permutations, product
+from math import ceil, cos, exp, fabs, floor, gcd, inf, log, log2, sin, sqrt, tan
+from typing import Dict, List, Optional, Set, Tuple
+"""
+# Its problems from Codewars wrap each expected value in a list.
+_APPS_ACCEPT = (
+    "same(as_json(got), want) or (type(want) is list and len(want) == 1 and same(as_json(got), want[0]))"
+)
+
+Tests = CodeTests | CallTests | StdioTests
+
+
+def read_problem(row: Row, position: int) -> Problem:
+    if not isinstance(row.value, dict):
+        raise row.lacks("the fields of a problem")
+    task_id = row.get("task_id", "problem_id", "id", "name", default=position)
+    if not isinstance(task_id, (str, int)):
+        raise row.error(f"the task id must be text or a whole number, not {task_id!r:.60}")
+    prompt, words = row.text("prompt"), row.text("text", "question", "description", "content")
+    if not _is_code(prompt):
+        prompt, words = "", prompt
+    entry_point = row.text("entry_point").strip()
+    reference = _reference(row, prompt)
+    tests: Tests
+    family = ""
+    if "base_input" in row:
+        tests = _evalplus_tests(row, str(task_id), entry_point, reference)
+    elif (cases := _cases(row)) is not None:
+        entry_point = str(cases.get("fn_name") or "")
+        tests = _case_tests(row, cases)
+        family = "APPS" if "input_output" in row else "CodeContests"
+        if starter := row.text("starter_code").rstrip():
+            words += f"\n\n{starter}"
+    else:
+        asserts = _lines(row, "test_list") or _asserts_in_tests(row)
+        tests = _code_tests(row, asserts)
+        if asserts:
+            family, entry_point = "Mbpp", entry_point or _called_name(asserts[0], reference or prompt)
+            words = words and f"{words}\n{asserts[0]}"  # the name and form of the function, as in MBPP
+    fields = {name: value for name, value in row.value.items() if name.strip().lower() not in _BULKY_FIELDS}
+    packages = tuple(" ".join(_lines(row, "packages")).replace(",", " ").split())
+    return Problem(task_id, tests, prompt, words, entry_point, reference, packages, family, fields)
+
+
+def _is_code(prompt: str) -> bool:
+    """`prompt` is code to continue in HumanEval, and a sentence in MBPP."""
+    first = next((line for line in map(str.strip, prompt.splitlines()) if line and line[0] != "#"), None)
+    return first is None or bool(_CODE_LINE.match(first))
+
+
+def _reference(row: Row, prompt: str) -> str | None:
+    if solution := row.text(*_SOLUTION_FIELDS):
+        return prompt + solution
+    solutions = _structured(row, "solutions")
+    if isinstance(solutions, dict):
+        pairs = zip(solutions.get("language", ()), solutions.get("solution", ()), strict=False)
+        solutions = [solution for language, solution in pairs if language in (_PYTHON_3, "PYTHON3")]
+    return (
+        solutions[0] if isinstance(solutions, list) and solutions and isinstance(solutions[0], str) else None
+    )
+
+
+def _structured(row: Row, name: str) -> Any:
+    """Return a field that is a list or an object, also if it is stored as JSON text."""
+    value = row.get(name)
+    if not isinstance(value, str):
+        return value
+    if not re.match(r'\s*(?:\[\s*["{\]]|\{\s*")', value):
+        return None
+    try:
+        return json.loads(value)
+    except ValueError as error:
+        raise row.error(f"`{name}` is not valid JSON: {error}") from None
+
+
+def _lines(row: Row, name: str) -> list[str]:
+    value = _structured(row, name)
+    if value is None:
+        return [row.text(name)] if row.get(name) else []
+    if not isinstance(value, list) or not all(isinstance(line, str) for line in value):
+        raise row.error(f"`{name}` must be a list of texts")
+    return value
+
+
+def _number(row: Row, name: str, default: float) -> float:
+    try:
+        return abs(float(row.get(name, default=default)))
+    except (TypeError, ValueError):
+        raise row.error(f"`{name}` must be a number") from None
+
+
+def _asserts_in_tests(row: Row) -> list[str]:
+    return next((_lines(row, name) for name in ("tests", "test") if _structured(row, name)), [])
+
+
+def _code_tests(row: Row, asserts: list[str]) -> CodeTests:
+    scripts = [row.text(name) for name in ("test", "tests") if _structured(row, name) is None]
+    source = next(filter(str.strip, scripts), "\n".join(line.strip() for line in asserts))
+    if not source:
+        raise row.lacks("tests: `test` (Python), `test_list` (asserts) or `test_cases` (inputs and outputs)")
+    return CodeTests("\n".join([*_lines(row, "test_imports"), *_lines(row, "test_setup_code"), source]))
+
+
+def _called_name(assertion: str, code: str) -> str:
+    called = [name for name in re.findall(r"(?<![\w.])(\w+)\s*\(", assertion) if not keyword.iskeyword(name)]
+    defined = [name for name in called if re.search(rf"\bdef\s+{name}\b", code)]
+    return str(next(iter(defined or [name for name in called if not hasattr(builtins, name)]), ""))
+
+
+def _evalplus_tests(row: Row, task_id: str, entry_point: str, reference: str | None) -> CallTests:
+    base, plus = row.get("base_input"), row.get("plus_input") or []
+    if not (entry_point and reference and base and isinstance(base, list) and isinstance(plus, list)):
+        raise row.lacks("`entry_point`, `canonical_solution` and lists in `base_input` and `plus_input`")
+    return CallTests(
+        json.dumps(base + plus),
+        tolerance=_number(row, "atol", 0.0),
+        base_count=len(base),
+        shapes=evalplus.SHAPES.get(task_id, ()),
+        accept=evalplus.ACCEPT.get(task_id, CallTests.accept),
+    )
+
+
+def _cases(row: Row) -> dict[str, Any] | None:
+    """Return `inputs`, `outputs` and perhaps `fn_name`, or None if the tests are code."""
+    if "inputs" in row:
+        return {name: row.get(name) for name in ("inputs", "outputs", "fn_name")}
+    groups = [group for name in (*_CONTEST_FIELDS, *_CASE_FIELDS) if (group := _structured(row, name))]
+    inputs: list[Any] = []
+    outputs: list[Any] = []
+    for group in groups:
+        if isinstance(group, dict) and "inputs" in group:
+            return group
+        for case in group if isinstance(group, list) else [group]:
+            if isinstance(case, str):
+                return None
+            fields = Row(row.place, case)
+            given, wanted = fields.get("input", "stdin"), fields.get("output", "stdout", "expected_output")
+            if given is None or wanted is None:
+                raise fields.lacks("`input` and `output` in each test case")
+            for column, value, stream in ((inputs, given, "stdin"), (outputs, wanted, "stdout")):
+                value = value.get(stream) if isinstance(value, dict) else value
+                column += value if case is group and isinstance(value, list) else [value]
+    return {"inputs": inputs, "outputs": outputs} if groups else None
+
+
+def _case_tests(row: Row, cases: dict[str, Any]) -> CallTests | StdioTests:
+    inputs, outputs = cases["inputs"], cases.get("outputs")
+    if not (isinstance(inputs, list) and isinstance(outputs, list) and 0 < len(inputs) == len(outputs)):
+        raise row.error("needs at least one test case, and as many outputs as inputs")
+    tolerance = _number(row, "tolerance", StdioTests.tolerance)
+    if cases.get("fn_name"):
+        if not all(isinstance(arguments, list) for arguments in inputs):
+            raise row.error("with `fn_name`, each input must be a list of arguments")
+        return CallTests(
+            json.dumps(inputs), json.dumps(outputs), tolerance, accept=_APPS_ACCEPT, prelude=_APPS_PRELUDE
+        )
+    pairs = zip(inputs, outputs, strict=True)
+    return StdioTests(
+        tuple((_stream(row, given), _stream(row, wanted)) for given, wanted in pairs), tolerance
+    )
+
+
+def _stream(row: Row, value: Any) -> str:
+    lines = value if isinstance(value, list) else [value]
+    if not all(isinstance(line, (str, int, float)) for line in lines):
+        raise row.error(f"a test case's input and output must be text, not {value!r:.60}")
+    return "\n".join(map(str, lines)).replace("\r\n", "\n")

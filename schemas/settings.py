@@ -1,0 +1,143 @@
+"""Every setting, declared once. The Python API and the command line are both made from these."""
+
+import codecs
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic.dataclasses import dataclass
+
+from .grading import Limits
+
+_CONFIG = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+def _listed(value: Any) -> Any:
+    """Take `1,10` and a single value for a list."""
+    if isinstance(value, str):
+        return value.replace(",", " ").replace("，", " ").split()
+    return [value] if isinstance(value, int) else value
+
+
+def _from_json(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError("no such encoding; try gbk, utf-16 or cp1252") from None
+
+
+Location = Annotated[str | Path, AfterValidator(str)]
+Names = Annotated[Sequence[str], BeforeValidator(_listed)]
+
+
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+class RunSettings:
+    out: Location | None = Field(
+        default=None, description="Run folder. By default, one under ./stagewise-runs named after the input."
+    )
+    address: str | None = Field(default=None, description="Ray cluster to run on: HOST:PORT, or auto.")
+    limit: PositiveInt | None = Field(default=None, description="Use only the first N problems.")
+    items: Location | None = Field(default=None, description="Write one JSON line per item to this file.")
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
+        default="utf-8", description="Text encoding of the input files."
+    )
+    quiet: bool = Field(default=False, description="Show no progress.")
+
+
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+class GradingSettings(RunSettings):
+    benchmark: Location = Field(
+        default="humaneval",
+        description="humaneval, humaneval+, mbpp, mbpp-sanitized, mbpp+, or a file of problems.",
+    )
+    tasks: Annotated[Sequence[str | int], BeforeValidator(_listed)] = Field(
+        default=(), description="Use only these problems, such as 23,53."
+    )
+    k: Annotated[Sequence[PositiveInt], BeforeValidator(_listed)] = Field(
+        default=(), description="Report pass@k for these k. By default 1, 10 and 100, as far as n allows."
+    )
+    timeout: float = Field(
+        default=Limits.cpu_seconds,
+        ge=0.05,
+        description="CPU seconds for a sample; more where the reference solution needs it.",
+    )
+    memory: int = Field(
+        default=Limits.memory_mb, ge=256, le=1 << 24, description="MB of memory for a sample."
+    )
+    packages: Names = Field(
+        default=(), description="Installed packages that samples may import, besides numpy."
+    )
+    workers: int | None = Field(
+        default=None,
+        ge=1,
+        le=1024,
+        description="Samples tested at a time on a machine. By default, its CPUs.",
+    )
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.timeout, self.memory, tuple(sorted(self.packages)))
+
+
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+class ModelSettings(RunSettings):
+    model: Location = Field(kw_only=False, description="A hub name or a local folder.")
+    engine: Literal["auto", "vllm", "transformers"] = Field(
+        default="auto", description="auto is vllm where it is installed and sees a GPU, else transformers."
+    )
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = Field(
+        default="auto", description="auto is the checkpoint's where the device runs it well, else float32."
+    )
+    chat: bool | None = Field(
+        default=None, description="Use the model's chat template. By default, if it is a chat model."
+    )
+    seed: int = Field(default=0, description="Seed for sampling.")
+    replicas: PositiveInt | None = Field(
+        default=None, description="Copies of the model. By default one per free GPU, or one per CPU node."
+    )
+    gpus_per_replica: int | None = Field(
+        default=None, ge=0, description="By default 1 if the cluster has GPUs. More than 1 needs vllm."
+    )
+    engine_args: Annotated[dict[str, Any], BeforeValidator(_from_json)] = Field(
+        default_factory=dict, description="Further arguments for vLLM's engine, as a JSON object."
+    )
+
+
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+class CodeSettings(GradingSettings, ModelSettings):
+    n: int | None = Field(
+        default=None,
+        ge=1,
+        le=1_000_000,
+        description="Samples for each problem. By default 10, or 1 if greedy.",
+    )
+    temperature: float = Field(default=0.2, ge=0, description="0 is greedy.")
+    top_p: float = Field(
+        default=0.95, gt=0, le=1, description="Sample from the likeliest tokens with this mass."
+    )
+    max_new_tokens: PositiveInt = Field(default=512, description="Longest answer. Reasoning needs thousands.")
+    shots: int = Field(default=0, ge=0, description="Solved examples to put before each problem.")
+    shots_from: Location | None = Field(
+        default=None, description="Problems to take the examples from. By default, the benchmark's others."
+    )
+
+
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+class ExecuteSettings(GradingSettings):
+    samples: Location | None = Field(
+        default=None, kw_only=False, description="A samples file of human-eval, evalplus or bigcode."
+    )
+    extract: bool = Field(default=False, description="The samples are chat replies: take the code from them.")
+    check_references: bool = Field(default=False, description="Run the benchmark's own solutions instead.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.check_references == (self.samples is not None):
+            raise ValueError("give either a samples file or --check-references")
+        return self

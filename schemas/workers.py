@@ -1,0 +1,18 @@
+"""The one shape of everything that does work: an engine, a replica, a sandbox, or many of them on Ray."""
+
+from concurrent.futures import Future
+from typing import Protocol, TypeVar
+
+Task_contra = TypeVar("Task_contra", contravariant=True)
+Answer = TypeVar("Answer")
+
+
+class Worker(Protocol[Task_contra, Answer]):
+    @property
+    def capacity(self) -> int:
+        """How many tasks in flight keep it busy."""
+
+    def submit(self, task: Task_contra, /) -> Future[Answer]: ...
+
+    def close(self) -> None:
+        """Stop at once. Tasks in flight may never be answered."""

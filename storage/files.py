@@ -1,0 +1,32 @@
+"""Writing a file so that it appears whole or not at all, and this user's cache folder."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pyarrow import fs
+
+LOCAL = fs.LocalFileSystem()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "stagewise")
+
+
+@contextmanager
+def replacing(path: str, system: Any = LOCAL) -> Iterator[Any]:
+    """Yield a binary stream whose content takes the place of `path` if the block ends well."""
+    folder, name = os.path.split(path)
+    draft = f"{folder}/.{name}.{uuid.uuid4().hex}.tmp"  # Parquet readers pass over names with a dot
+    try:
+        system.create_dir(folder)
+        with system.open_output_stream(draft, compression=None) as stream:
+            yield stream
+        system.move(draft, path)
+    except BaseException:
+        with suppress(OSError):
+            system.delete_file(draft)
+        raise

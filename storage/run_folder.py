@@ -1,0 +1,119 @@
+"""The run folder: Parquet parts and small JSON files, each written once and whole."""
+
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from ..schemas import tables
+from ..schemas.errors import InputError, RunError
+from .files import LOCAL, replacing
+
+_JOURNALS = {"samples": tables.SAMPLES, "verdicts": tables.VERDICTS}
+_BATCH_ROWS = 1024
+_PART_ROWS = 8192
+
+
+class RunFolder:
+    def __init__(self, location: str) -> None:
+        self.location = location
+        try:
+            if "://" in location:
+                self._system, self._root = fs.FileSystem.from_uri(location)
+            else:
+                self._system, self._root = LOCAL, os.path.abspath(os.path.expanduser(location))
+            manifest = self.read_json("run")
+            if manifest is None:
+                self.write_json("run", {"format": tables.FORMAT})
+        except (OSError, ValueError, RunError) as error:
+            raise InputError(
+                f"Cannot use {location} as a run folder: {error.__cause__ or error}. Give another with --out."
+            ) from None
+        if manifest is not None and manifest.get("format") != tables.FORMAT:
+            raise InputError(
+                f"{location}/run.json has format {manifest.get('format')}, and this Stagewise reads format "
+                f"{tables.FORMAT}. Upgrade Stagewise, or give another folder with --out."
+            )
+        self._unsaved: dict[str, list[Sequence[Any]]] = {name: [] for name in _JOURNALS}
+        self._opened = self._saved = time.monotonic()
+
+    def read_json(self, name: str) -> dict[str, Any] | None:
+        path = f"{self._root}/{name}.json"
+        if self._system.get_file_info(path).type == fs.FileType.NotFound:
+            return None
+        with self._reading(path) as stream:
+            return dict(json.loads(stream.read()))
+
+    def write_json(self, name: str, value: dict[str, Any]) -> None:
+        with self._writing(f"{name}.json") as stream:
+            stream.write(json.dumps(value, indent=2).encode() + b"\n")
+
+    def read_table(self, name: str) -> Any:
+        with self._reading(f"{self._root}/{name}.parquet") as stream:
+            return pq.ParquetFile(stream).read()
+
+    def write_table(self, name: str, schema: Any, rows: Iterable[Sequence[Any]]) -> None:
+        rows = iter(rows)
+        with self._writing(f"{name}.parquet") as stream, pq.ParquetWriter(stream, schema) as writer:
+            while batch := list(islice(rows, _BATCH_ROWS)):
+                writer.write_batch(pa.record_batch(list(zip(*batch, strict=True)), schema=schema))
+
+    def replay(self, journal: str) -> Iterator[tuple[Any, ...]]:
+        """Yield the rows that any driver has saved, oldest first. A row may come twice."""
+        parts = self._system.get_file_info(fs.FileSelector(f"{self._root}/{journal}", allow_not_found=True))
+        for path in sorted(
+            part.path for part in parts if part.extension == "parquet" and part.base_name[0] != "."
+        ):
+            with self._reading(path) as stream:
+                columns = _JOURNALS[journal].names
+                for batch in pq.ParquetFile(stream).iter_batches(
+                    _BATCH_ROWS, columns=columns, use_threads=False
+                ):
+                    yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+    def append(self, journal: str, row: Sequence[Any]) -> None:
+        self._unsaved[journal].append(row)
+
+    def save_if_due(self) -> None:
+        """Save every second at first and less often later, so that a long run makes few files."""
+        now = time.monotonic()
+        interval = min(max(1.0, (now - self._opened) / 200), 30.0)
+        if now - self._saved > interval or any(len(rows) >= _PART_ROWS for rows in self._unsaved.values()):
+            self.save()
+
+    def save(self) -> None:
+        for journal, rows in self._unsaved.items():
+            if rows:
+                self.write_table(
+                    f"{journal}/{time.time_ns()}-{uuid.uuid4().hex[:8]}", _JOURNALS[journal], rows
+                )
+                rows.clear()
+        self._saved = time.monotonic()
+
+    @contextmanager
+    def _reading(self, path: str) -> Iterator[Any]:
+        try:
+            with self._system.open_input_file(path) as stream:
+                yield stream
+        except (OSError, ValueError, TypeError) as error:
+            raise RunError(
+                f"{path} is damaged ({error}). Delete it, and what it held is done again."
+            ) from error
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[Any]:
+        try:
+            with replacing(f"{self._root}/{name}", self._system) as stream:
+                yield stream
+        except OSError as error:
+            raise RunError(
+                f"Cannot write to the run folder {self.location}: {error}. Mend that, and the same command resumes."
+            ) from error
