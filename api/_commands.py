@@ -1,8 +1,9 @@
 """The commands as Python functions. Each imports its machinery only when it is called."""
 
-import inspect
 from collections.abc import Callable
+from dataclasses import fields
 from functools import wraps
+from inspect import Parameter, Signature
 from typing import Any, ParamSpec, TypeVar
 
 from pydantic import ValidationError
@@ -20,19 +21,36 @@ def _takes(
 ) -> Callable[[Callable[[Settings], Result]], Callable[Arguments, Result]]:
     """Give a function the fields of a settings class as its parameters, checked before it runs."""
 
+    signature = _signature(kind)
+
     def decorate(run: Callable[[Settings], Result]) -> Callable[Arguments, Result]:
         @wraps(run)
         def command(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            given: Any = signature.bind(*args, **kwargs).arguments
             try:
-                settings = kind(*args, **kwargs)
+                settings = kind(*(), **given)
             except ValidationError as error:
                 raise InputError("; ".join(map(_complaint, error.errors()))) from None
             return run(settings)
 
-        vars(command)["__signature__"] = inspect.signature(kind).replace(return_annotation=Result)
+        vars(command)["__signature__"] = signature
         return command
 
     return decorate
+
+
+def _signature(kind: Any) -> Signature:
+    parameters = [
+        Parameter(
+            field.name,
+            Parameter.KEYWORD_ONLY if field.kw_only else Parameter.POSITIONAL_OR_KEYWORD,
+            default=Parameter.empty if info.is_required() else info.get_default(call_default_factory=True),
+            annotation=info.annotation,
+        )
+        for field in fields(kind)
+        for info in [kind.__pydantic_fields__[field.name]]
+    ]
+    return Signature(sorted(parameters, key=lambda parameter: parameter.kind), return_annotation=Result)
 
 
 def _complaint(error: Any) -> str:

@@ -1,6 +1,7 @@
 """Holds a running sample to the limits that no rlimit expresses."""
 
 import os
+import signal
 import time
 from contextlib import suppress
 
@@ -26,14 +27,19 @@ class Watch:
     def __init__(self, seconds: float, folder: int) -> None:
         self._seconds, self._folder = seconds, folder
         self._asleep, self._last_look = 0.0, time.monotonic()
+        self._next_loop_check = 0.05
 
     def breach(self, pid: int) -> Breach | None:
         now = time.monotonic()
         elapsed, self._last_look = min(now - self._last_look, 2 * TICK), now
         with suppress(FileNotFoundError, ProcessLookupError):  # it, or one of its threads, has just ended
             fields = _stat(f"/proc/{pid}")
-            if (int(fields[11]) + int(fields[12])) / _CLOCK > self._seconds:
+            used = (int(fields[11]) + int(fields[12])) / _CLOCK
+            if used > self._seconds:
                 return out_of_time(self._seconds)
+            if used >= self._next_loop_check and fields[0] == b"R":
+                self._next_loop_check *= 4
+                os.kill(pid, signal.SIGURG)  # see jail/endless.py; a process with no handler ignores it
             if int(fields[17]) > _THREADS:
                 return "runtime error", f"started more than {_THREADS} threads"
             if fields[0] not in b"RD" and not _any_thread_runs(pid):

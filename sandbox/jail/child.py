@@ -6,9 +6,9 @@ import os
 import resource
 from collections.abc import Callable
 from os import _exit, write  # bound now, because a sample may replace what `os` holds
-from typing import Any
+from typing import NoReturn
 
-from . import calls, extract, kernel, probe, programs, suites
+from . import calls, endless, extract, kernel, probe, programs, suites
 from .wire import BASE_PASSED, FAILURE, PID, STARTED, VALUE, Failure
 
 _REASON_LENGTH = 200
@@ -32,26 +32,38 @@ def work(job: int, report: int, *streams: int) -> None:
         os.close(fd)
     kernel.limit(resource.RLIMIT_AS, memory)
     kernel.limit(resource.RLIMIT_FSIZE, file_size)
-    extra: dict[str, Any] = {}
+
+    def end(frame: bytes) -> NoReturn:
+        write(report, token + frame)
+        _exit(0)
+
+    if name.startswith("run_"):
+        endless.watch(arguments[0], lambda line: end(_failure("timeout", f"the loop at line {line} never ends")))
     if name == "run_calls":
-        extra["base_passed"] = lambda: write(report, token + BASE_PASSED)
+        arguments += (lambda: write(report, token + BASE_PASSED),)
+    out_of_memory = token + _OUT_OF_MEMORY  # made now, while there is memory to make it
     write(report, token + STARTED)
-    spare = bytes(1 << 18)  # untouched room, given back to describe a MemoryError
     try:
-        frame = VALUE + (_JOBS[name](*arguments, **extra) or b"")
+        end(VALUE + (_JOBS[name](*arguments) or b""))
+    except MemoryError:
+        write(report, out_of_memory)
+        _exit(0)
     except BaseException as error:
-        del spare
-        kind, reason = _describe(error)
-        frame = FAILURE + f"{kind}\n{reason[:_REASON_LENGTH]}".encode(errors="backslashreplace")
-    write(report, token + frame)
-    _exit(0)
+        end(_describe(error))
 
 
-def _describe(error: BaseException) -> tuple[str, str]:
+def _failure(kind: str, reason: str) -> bytes:
+    return FAILURE + f"{kind}\n{reason[:_REASON_LENGTH]}".encode(errors="backslashreplace")
+
+
+_OUT_OF_MEMORY = _failure("out of memory", "reached the memory limit")
+
+
+def _describe(error: BaseException) -> bytes:
     if isinstance(error, Failure):
-        return error.args[0], error.args[1]
-    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
-        return "out of memory", "reached the memory limit"
+        return _failure(*error.args)
+    if isinstance(error, OSError) and error.errno == errno.ENOMEM:
+        return _OUT_OF_MEMORY
     if isinstance(error, SystemExit):
-        return "early exit", "called exit before the tests ended"
-    return "runtime error", programs.summary(error)
+        return _failure("early exit", "called exit before the tests ended")
+    return _failure("runtime error", programs.summary(error))

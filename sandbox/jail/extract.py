@@ -40,7 +40,8 @@ def _library(pieces: list[str], prompt: str, entry_point: str) -> str:
         body = _as_body(pieces, prompt, entry_point)
         if body is None and entry_point:  # running it as it is gives the true error
             return prompt + next((piece for piece in pieces if f"def {entry_point}" in piece), pieces[0])
-        found += body or []
+        if body:
+            found = [s for s in found if isinstance(s.node, (*_IMPORTS, *_DEFINITIONS))] + body
     kept = _needed([statement for statement in found if not _is_stub(statement.node)], entry_point)
     given = list(statements(prompt))
     future = [s for s in given + kept if isinstance(s.node, ast.ImportFrom) and s.node.module == "__future__"]
@@ -141,7 +142,7 @@ def _sets_up(node: ast.stmt, wanted: set[str], modules: set[str], entry_point: s
         bound = {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
         from_library = getattr(node, "module", None) in ("__future__", "typing", "math")
         return from_library or "*" in bound or bool(bound & wanted) or "setrecursionlimit" in bound
-    if isinstance(node, (ast.Assert, *_DEFINITIONS)) or is_main_block(node) or _is_prose(node):
+    if isinstance(node, (ast.Assert, ast.Return, *_DEFINITIONS)) or is_main_block(node) or _is_prose(node):
         return False
     read, written = _names(node, ast.Load), _names(node, ast.Store)
     if read & {"print", "input"} or (entry_point in read and entry_point not in written):

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
+from .programs import FILE
+
 # Most samples import some of these, and each one makes every fork a little slower.
 _COMMON = (
     "bisect",
@@ -37,7 +39,7 @@ class _DeclaredPackages:
 def warm_up(folders: dict[str, str], preload: list[str]) -> None:
     """`folders` says where each importable package lies."""
     sys.dont_write_bytecode = True
-    sys.argv = ["solution.py"]
+    sys.argv = [FILE]
     site.setquit()
     _seed_entropy()
     sys.meta_path.append(_DeclaredPackages(folders))

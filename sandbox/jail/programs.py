@@ -9,6 +9,8 @@ from typing import Any
 
 from .wire import Failure
 
+FILE = "solution.py"
+
 
 def summary(error: BaseException) -> str:
     try:
@@ -19,7 +21,7 @@ def summary(error: BaseException) -> str:
 
 def compiled(source: str) -> CodeType:
     try:
-        return compile(source, "solution.py", "exec", dont_inherit=True)
+        return compile(source, FILE, "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise Failure("syntax error", summary(error)) from None
 

@@ -9,7 +9,12 @@ from typing import NamedTuple
 from .wire import Failure
 
 _PYTHON_TAGS = ("", "py", "py3", "python", "python3")
-_FENCE = r"(?m)^[ \t>]*(?:```+|~~~+)[ \t]*([\w+#-]*)[ \t]*$|^[ \t]*\[/?PYTHON\][ \t]*$"
+# Backticks anywhere but in a string literal, with a tag that ends the line or is Python's; or a line of its own.
+_FENCE = r"""(?mix)
+    (?<!['"`]) ```+ (?!['"`]) (?: [ \t]* (?P<tag> [\w+\#-]+ (?=[ \t]*$) | python3?\b ) )? [ \t]*
+    | ^[ \t]* (?: ~~~+ \w* | \[/?PYTHON\] ) [ \t]*$
+    | (?<=['"]) ``` [ \t]*$
+"""
 _STARTS_CODE = r"(?:async def|def|class|import|from) |@\w"
 _CONTINUES = r"[\s)\]}]|$|#|(?:else|elif|except|finally)\b"
 _LONGEST_RUN = 60  # unindented lines that a string or a bracket may span
@@ -29,24 +34,35 @@ def answer(reply: str) -> str:
 
 def blocks(text: str) -> list[str]:
     """Return the pieces of a reply that may be Python, in order."""
-    # A fence that shares its line with prose or code gets a line of its own.
-    text = re.sub(r"(?m)(?<=[^\s`>])[ \t]*(```+\w*[ \t]*)$", r"\n\1", text)
-    text = re.sub(r"(?m)^([ \t]*```+(?:python3?\b)?)[ \t]*(?![\w+#-]*[ \t]*$)(?=[^`\s])", r"\1\n", text)
-    parts = re.split(_FENCE, text)
-    pieces, tags = parts[::2], [(tag or "").lower() for tag in parts[1::2]]
+    pieces, tags = _split_at_fences(text)
     # A reply that continues a fence opened by its prompt starts inside it.
     inside = not tags or (not tags[0] and len(tags) % 2 == 1 and _looks_like_code(pieces[0]))
     fenced, loose = [], []
     for piece, tag in zip(pieces, ["", *tags], strict=True):
         inside = inside or bool(tag)
         if inside and tag in _PYTHON_TAGS:
-            fenced.append(piece.strip("\n"))
+            fenced.append(piece.rstrip().lstrip("\n"))
         else:
-            loose.append(piece.strip("\n"))
+            loose.append(piece.rstrip().lstrip("\n"))
         inside = not inside
     if not any(map(_looks_like_code, fenced)):
         fenced += filter(_looks_like_code, loose)
     return [piece for piece in fenced if piece.strip()]
+
+
+def _split_at_fences(text: str) -> tuple[list[str], list[str]]:
+    """Return the text between the fences, and each fence's language tag."""
+    pieces: list[str] = []
+    tags: list[str] = []
+    start = 0
+    for fence in re.finditer(_FENCE, text):
+        piece = text[start : fence.start()]
+        in_docstring = piece.count('"""') % 2 and text.count('"""', fence.end()) % 2
+        if not in_docstring:
+            pieces.append(piece)
+            tags.append((fence["tag"] or "").lower())
+            start = fence.end()
+    return [*pieces, text[start:]], tags
 
 
 def _looks_like_code(text: str) -> bool:

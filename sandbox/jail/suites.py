@@ -108,7 +108,7 @@ def _failed_line(error: AssertionError) -> int | None:
     line, trace = None, error.__traceback__
     while trace:
         file = trace.tb_frame.f_code.co_filename
-        if file in (_FILE, "solution.py"):
+        if file in (_FILE, programs.FILE):
             line = trace.tb_lineno if file == _FILE else None
         trace = trace.tb_next
     return line
