@@ -20,15 +20,14 @@ def _takes(
     kind: Callable[Arguments, Settings],
 ) -> Callable[[Callable[[Settings], Result]], Callable[Arguments, Result]]:
     """Give a function the fields of a settings class as its parameters, checked before it runs."""
-
     signature = _signature(kind)
+    build: Callable[..., Settings] = kind
 
     def decorate(run: Callable[[Settings], Result]) -> Callable[Arguments, Result]:
         @wraps(run)
         def command(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-            given: Any = signature.bind(*args, **kwargs).arguments
             try:
-                settings = kind(*(), **given)
+                settings = build(**signature.bind(*args, **kwargs).arguments)
             except ValidationError as error:
                 raise InputError("; ".join(map(_complaint, error.errors()))) from None
             return run(settings)

@@ -25,14 +25,17 @@ class Sandboxes(Crew[Program, Verdict]):
         if not resources.room_for(gpus=0):
             raise InputError("The cluster has no CPUs to run tests on, and cannot grow. Add a worker node.")
         super().__init__("sandbox")
-        for node in resources.working_nodes or [None]:
-            near = (
-                NodeAffinitySchedulingStrategy(node.id, soft=True, _spill_on_unavailable=True)
-                if node
-                else None
+        places: list[tuple[Any, int | None]] = [
+            (
+                NodeAffinitySchedulingStrategy(node.id, soft=True, _spill_on_unavailable=True),
+                math.ceil(node.cpus),
             )
+            for node in resources.working_nodes
+        ]
+        # With no worker node yet, the autoscaler starts one, and the sandbox counts its CPUs there.
+        for near, cpus in places or [(None, None)]:
             actor = self.hire(scheduling_strategy=near)
-            factory = partial(LocalSandbox, limits, workers or (node and math.ceil(node.cpus)))
+            factory = partial(LocalSandbox, limits, workers or cpus)
             self.enlist(
                 actor, actor.start.remote(factory, lambda sandbox: (sandbox.capacity, sandbox.layers))
             )

@@ -23,7 +23,7 @@ _QUIET = {
 
 class Replica:
     def __init__(self, checkpoint: Checkpoint, placement: Placement) -> None:
-        # Ray sets one thread, and torch reads this as it is imported. The driver imports this file but not torch.
+        # Ray sets one thread, and torch reads that as it is imported, so the imports come after.
         threads = min(placement.threads, len(os.sched_getaffinity(0)))
         os.environ.update(_QUIET, OMP_NUM_THREADS=str(threads))
         from transformers import AutoConfig
@@ -51,7 +51,8 @@ class Replica:
         lengths = {prompt.name: len(self._tokenizer.encode(prompt)) for prompt in prompts}
         if long := [name for name, length in lengths.items() if length >= self._window]:
             raise InputError(
-                f"The prompt of {long[0]} has {lengths[long[0]]} tokens, which leaves no room in the model's window "
+                f"The prompt of {long[0]} has {lengths[long[0]]} tokens, which leaves no room in the "
+                "model's window "
                 f"of {self._window} ({len(long)} of {len(lengths)} prompts are too long). "
                 f"Shorten it, use fewer --shots, or choose other problems with --tasks."
             )

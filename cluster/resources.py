@@ -26,7 +26,7 @@ class Resources:
 
     @classmethod
     def now(cls) -> "Resources":
-        alive = [node for node in ray.nodes() if node["Alive"]]
+        alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         nodes = [Node(n["Resources"].get("CPU", 0), n["Resources"].get("GPU", 0), n["NodeID"]) for n in alive]
         config = ray._private.state.state.get_cluster_config()
         growth = [
@@ -57,7 +57,8 @@ class Resources:
         if replicas > self.room_for(gpus):
             have = sum(node.gpus for node in self.nodes), sum(node.cpus for node in self.nodes)
             raise InputError(
-                f"{replicas} replica(s) with {gpus} GPU(s) each do not fit: the cluster has {have[0]:g} GPU(s) and "
+                f"{replicas} replica(s) with {gpus} GPU(s) each do not fit: the cluster has "
+                f"{have[0]:g} GPU(s) and "
                 f"{have[1]:g} CPU(s) on {len(self.nodes)} node(s), and cannot grow to hold more than "
                 f"{self.room_for(gpus)}. Lower --replicas or --gpus-per-replica."
             )

@@ -20,7 +20,7 @@ _EMBEDDED_ENVIRONMENT = {
     "NCCL_SOCKET_IFNAME": "lo",
 }
 # The API server asks the cloud metadata addresses which provider this is, even with usage stats off, and Ray
-# has no switch for it. One machine needs neither it, nor the autoscaler's monitor, nor logs sent to the driver.
+# has no switch for it. One machine needs neither it, nor the autoscaler's monitor, nor forwarded logs.
 _UNWANTED_PROCESSES = ("start_api_server", "start_monitor", "start_log_monitor")
 
 
@@ -63,5 +63,6 @@ def _join(address: str) -> None:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
-            f"Cannot join a Ray cluster at --address {address}: {error}. Give the address that `ray start` printed."
+            f"Cannot join a Ray cluster at --address {address}: {error}. "
+            "Give the address that `ray start` printed."
         ) from None

@@ -39,7 +39,7 @@ class Tokenizer:
 
     @property
     def is_chat(self) -> bool:
-        """Some base models carry a template too, but then it ends a turn with a token that they never learned."""
+        """Some base models carry a template too, but it ends a turn with a token that they never learned."""
         return bool(self._inner.chat_template) and self._turn_end <= self._declared_ends
 
     def end_tokens(self, prompt: Prompt) -> frozenset[int]:
@@ -59,25 +59,20 @@ class Tokenizer:
         cut = stopping.end(prompt, _shown(prompt), text)
         if cut is not None:
             text = text[: cut + 1] if text[cut] == "\n" else text[:cut]
-        stripped = prompt.text[len(_shown(prompt)) :]
-        return text.removeprefix(
-            os.path.commonprefix([stripped, text])
-        ), cut is not None or length is not None
+        return _beyond(prompt.text[len(_shown(prompt)) :], text), cut is not None or length is not None
 
     def _encode(self, prompt: Prompt) -> tuple[int, ...]:
         if prompt.turns:  # the template alone decides on BOS
             return tuple(self._ids(self._render(prompt.turns, add_generation_prompt=True)))
         tokens = self._inner.encode(_shown(prompt))
-        if (
-            len(tokens) > 1 and tokens[-1] == self._inner.eos_token_id
-        ):  # saved from training with add_eos_token
-            tokens.pop()
+        if len(tokens) > 1 and tokens[-1] == self._inner.eos_token_id:
+            tokens.pop()  # the tokenizer was saved from training with add_eos_token
         return tuple(tokens)
 
     def _continuation(self, prompt: Prompt, tokens: Sequence[int]) -> str:
         context = self.encode(prompt)[-_CONTEXT:]
         before, whole = self._decode(context), self._decode([*context, *tokens])
-        text = whole[len(os.path.commonprefix([before, whole])) :]
+        text = _beyond(before, whole)
         # A template that opens the reasoning itself leaves the reply without that tag.
         return "<think>" + text if prompt.turns and before.rstrip().endswith("<think>") else text
 
@@ -100,6 +95,11 @@ class Tokenizer:
         return str(self._inner.decode(list(tokens), clean_up_tokenization_spaces=False))
 
 
+def _beyond(start: str, text: str) -> str:
+    """Return the text without as much of `start` as it begins with."""
+    return text[len(os.path.commonprefix([start, text])) :]  # noqa: RUF071 - these are not paths
+
+
 def _shown(prompt: Prompt) -> str:
-    """Tokenizers join a newline to the next line's indentation, so a lone one tells a model that none follows."""
+    """Tokenizers join a newline to the next indentation, so a lone one tells a model that none follows."""
     return prompt.text.rstrip("\r\n")

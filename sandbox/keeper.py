@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple, cast, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 from ..schemas.grading import Kind
 from . import scratch, watch
@@ -39,7 +39,7 @@ class JailFault(Exception):
 
 class Job(NamedTuple):
     name: str  # see jail/child.py
-    arguments: tuple[object, ...]
+    arguments: tuple[Any, ...]
     cpu_seconds: float
     memory_bytes: int
     file_bytes: int = wire.SCRATCH_BYTES

@@ -74,6 +74,7 @@ def _parse(text: str, path: str, first_line: int) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path}, line {first_line + error.lineno - 1} is not valid JSON ({error.msg}: column {error.colno}). "
+            f"{path}, line {first_line + error.lineno - 1} is not valid JSON ({error.msg}: column "
+            f"{error.colno}). "
             f"Give one JSON object a line, a JSON list, or a .parquet file."
         ) from None

@@ -115,5 +115,6 @@ class RunFolder:
                 yield stream
         except OSError as error:
             raise RunError(
-                f"Cannot write to the run folder {self.location}: {error}. Mend that, and the same command resumes."
+                f"Cannot write to the run folder {self.location}: {error}. "
+                "Mend that, and the same command resumes."
             ) from error

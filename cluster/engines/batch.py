@@ -34,6 +34,7 @@ class PromptBatch:
         self._options = {"logits_to_keep": 1} if "logits_to_keep" in parameters else {}
         self._prompt: tuple[int, ...] = ()
         self._sources: list[int] = []  # for each row, its row in the cache
+        self._cache: Any = None
         self._cached_rows = 0
 
     def accepts(self, prompt: tuple[int, ...]) -> bool:
@@ -59,7 +60,7 @@ class PromptBatch:
     def _forward(self, rows: list[list[int]]) -> torch.Tensor:
         inputs = torch.tensor(rows, device=self._model.device)
         output = self._model(inputs, use_cache=True, **{self._cache_name: self._cache}, **self._options)
-        self._cache: Any = next(value for value in output.values() if hasattr(value, "reorder_cache"))
+        self._cache = next(value for value in output.values() if hasattr(value, "reorder_cache"))
         self._cached_rows = len(rows)
         logits: torch.Tensor = output.logits[:, -1]
         return logits

@@ -9,7 +9,7 @@ from ...schemas.generation import Sampling
 
 
 def draw(logits: torch.Tensor, settings: Sequence[Sampling], streams: Sequence[Random]) -> list[int]:
-    """Nucleus sampling without a sort: draw, and if the token lies outside, draw again among likelier ones."""
+    """Nucleus sampling without a sort: if a drawn token lies outside, draw again among likelier ones."""
     best, tokens = logits.max(dim=1)
     if not bool(best.isfinite().all()):
         raise FloatingPointError(

@@ -23,7 +23,8 @@ _BULKY_FIELDS = {
 _PYTHON_3 = 3  # in CodeContests' list of languages
 _CODE_LINE = re.compile(
     r"""(?:async )?def \w+ ?\(|class \w+ ?[:(]|import [\w.]+(?:,| as |;|\s*(?:#|$))|from [\w.]+ import |@\w"""
-    r"""|[rbu]?["']{3}|[A-Za-z_][\w.]*(?:: *[\w\[\], ]+)? *= *\S|[A-Za-z_][\w.]*\(.*\)\s*$|(?:if|try|for)\b.*:\s*$"""
+    r"""|[rbu]?["']{3}|[A-Za-z_][\w.]*(?:: *[\w\[\], ]+)? *= *\S"""
+    r"""|[A-Za-z_][\w.]*\(.*\)\s*$|(?:if|try|for)\b.*:\s*$"""
 )
 # LeetCode gives every solution these, and APPS's call-based problems come from there.
 _APPS_PRELUDE = """

@@ -33,7 +33,8 @@ def examples(problem: Problem, pool: Sequence[Problem], count: int) -> list[Prob
     found = list(islice(filter(is_fair, pool), count))
     if len(found) < count:
         raise InputError(
-            f"--shots {count} needs that many other problems with a reference solution, and {problem.task_id} "
+            f"--shots {count} needs that many other problems with a reference solution, and "
+            f"{problem.task_id} "
             f"has {len(found)}. Give a file of solved problems with --shots-from."
         )
     return found

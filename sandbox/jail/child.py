@@ -38,7 +38,9 @@ def work(job: int, report: int, *streams: int) -> None:
         _exit(0)
 
     if name.startswith("run_"):
-        endless.watch(arguments[0], lambda line: end(_failure("timeout", f"the loop at line {line} never ends")))
+        endless.watch(
+            arguments[0], lambda line: end(_failure("timeout", f"the loop at line {line} never ends"))
+        )
     if name == "run_calls":
         arguments += (lambda: write(report, token + BASE_PASSED),)
     out_of_memory = token + _OUT_OF_MEMORY  # made now, while there is memory to make it

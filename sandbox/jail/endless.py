@@ -19,13 +19,31 @@ from typing import Any
 
 from .programs import FILE
 
-_PURE_NAMES = """abs all any bin bool chr dict divmod enumerate filter float hex int isinstance len list map max min
-oct ord pow range reversed round set sorted str sum tuple zip"""
+_PURE_NAMES = """abs all any bin bool chr dict divmod enumerate filter float hex int isinstance len
+list map max min oct ord pow range reversed round set sorted str sum tuple zip"""
 _PURE = {id(vars(builtins)[name]) for name in _PURE_NAMES.split()} | {id(math)}
 _PURE |= {id(value) for name, value in vars(math).items() if callable(value) and name[0] != "_"}
 _OPAQUE = (
-    *(ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Global, ast.Nonlocal),
-    *(ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.With, ast.AsyncWith, ast.Try, ast.TryStar, ast.Match),
+    *(
+        ast.Import,
+        ast.ImportFrom,
+        ast.FunctionDef,
+        ast.AsyncFunctionDef,
+        ast.ClassDef,
+        ast.Global,
+        ast.Nonlocal,
+    ),
+    *(
+        ast.Yield,
+        ast.YieldFrom,
+        ast.Await,
+        ast.AsyncFor,
+        ast.With,
+        ast.AsyncWith,
+        ast.Try,
+        ast.TryStar,
+        ast.Match,
+    ),
 )
 _EXPRESSION_FRAMES = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>", "<lambda>")
 _BUDGET = 30_000  # values copied and lines traced: what one look may cost a sample that does end
@@ -70,13 +88,23 @@ class _Loop:
 
 
 def _closed_loops(source: str, frame: FrameType) -> list[_Loop]:
-    found = [_Loop(node) for node in ast.walk(ast.parse(source)) if isinstance(node, ast.While) and _is_closed(node)]
-    return [loop for loop in found if frame.f_code.co_firstlineno <= loop.lines[0] and frame.f_lineno in loop.lines]
+    found = [
+        _Loop(node)
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.While) and _is_closed(node)
+    ]
+    return [
+        loop
+        for loop in found
+        if frame.f_code.co_firstlineno <= loop.lines[0] and frame.f_lineno in loop.lines
+    ]
 
 
 def _is_closed(loop: ast.While) -> bool:
-    """Whether the values of the loop's names decide all that it does next, each time that it reaches its head."""
-    if loop.body[0].lineno == loop.lineno or any(isinstance(part, ast.comprehension) for part in ast.walk(loop.test)):
+    """Whether the values of the loop's names at its head decide all that it does next."""
+    if loop.body[0].lineno == loop.lineno or any(
+        isinstance(part, ast.comprehension) for part in ast.walk(loop.test)
+    ):
         return False  # an iterator could be half spent on that line
     for part in ast.walk(loop):
         if isinstance(part, _OPAQUE) or (isinstance(part, ast.Name) and part.id.startswith("__")):
@@ -119,7 +147,9 @@ class _Tracer:
             for depth, scope in enumerate(scopes):
                 if name in scope:
                     is_tally = name in loop.tallies and type(scope[name]) in (int, float)
-                    state.append((name, depth, type(scope[name]) if is_tally else self._copy(scope[name], containers)))
+                    state.append(
+                        (name, depth, type(scope[name]) if is_tally else self._copy(scope[name], containers))
+                    )
                     break
         return tuple(state)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .wire import Failure
 
 _PYTHON_TAGS = ("", "py", "py3", "python", "python3")
-# Backticks anywhere but in a string literal, with a tag that ends the line or is Python's; or a line of its own.
+# Backticks outside a string literal, with a tag that ends the line or is Python's; or a line of its own.
 _FENCE = r"""(?mix)
     (?<!['"`]) ```+ (?!['"`]) (?: [ \t]* (?P<tag> [\w+\#-]+ (?=[ \t]*$) | python3?\b ) )? [ \t]*
     | ^[ \t]* (?: ~~~+ \w* | \[/?PYTHON\] ) [ \t]*$
@@ -118,7 +118,7 @@ def _with_text(body: list[ast.stmt], source: str) -> Iterator[Statement]:
     lines = source.split("\n")
     for node in body:
         first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-        shares_a_line = node.col_offset or ";" in lines[node.lineno - 1] and node.lineno == node.end_lineno
+        shares_a_line = node.col_offset or (";" in lines[node.lineno - 1] and node.lineno == node.end_lineno)
         yield Statement(
             node, ast.unparse(node) if shares_a_line else "\n".join(lines[first - 1 : node.end_lineno])
         )

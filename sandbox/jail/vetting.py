@@ -43,7 +43,7 @@ def vet(value: T) -> T:
 
 def _parts(item: Any) -> Iterable[object]:
     """Return what a comparison with the item may look at."""
-    kind = type(item)
+    kind: Any = type(item)
     if kind in _CONTAINERS:
         return item  # type: ignore[no-any-return]
     if kind is dict:

@@ -1,0 +1,57 @@
+"""What the benchmarks share: timing whole commands, and running peers where they can do no harm."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+STAGEWISE = Path(sys.executable).with_name("stagewise")
+# The public problems and samples that docs/performance.md names.
+DATA = Path(os.environ.get("STAGEWISE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"), "code")
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_mb: float  # of the largest single process
+    output: str
+
+
+def timed(command: Sequence[object], environment: dict[str, str] | None = None) -> Timing:
+    started = time.perf_counter()
+    with subprocess.Popen(
+        list(map(str, command)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=os.environ | (environment or {}),
+    ) as process:
+        assert process.stdout
+        output = process.stdout.read().decode()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command} failed:\n{output[-3000:]}")
+    return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+
+
+def confined(command: Sequence[object], writable: Path) -> list[object]:
+    """Peers run model-written code with no isolation of their own, so they get a read-only root."""
+    if not shutil.which("bwrap"):
+        sys.exit("Install bubblewrap: the peers run under it.")
+    walls = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all", "--die-with-parent"]
+    home = [part for name in ("TMPDIR", "XDG_CACHE_HOME") for part in ("--setenv", name, writable)]
+    return ["bwrap", *walls, "--bind", writable, writable, *home, *command]
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    with path.open() as file:
+        return [json.loads(line) for line in file]
+
+
+def write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> Path:
+    with path.open("w") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+    return path

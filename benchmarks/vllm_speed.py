@@ -1,0 +1,100 @@
+"""Tokens a second of a vLLM replica on Ray against bare `LLM.generate`, with the same engine arguments.
+
+Loading is left out of both, and each side runs in a fresh process. Run it in an environment with vLLM.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from contextlib import closing
+
+from common import timed
+
+from stagewise.cluster import stopping
+from stagewise.cluster.crews import Replicas
+from stagewise.cluster.engines.vllm_engine import engine_arguments
+from stagewise.cluster.startup import connected
+from stagewise.evaluators.code.benchmark import Benchmark
+from stagewise.evaluators.code.prompts import prompt_for
+from stagewise.report.progress import Progress
+from stagewise.schemas.generation import Draw, Placement, Prompt, Sampling, Setup
+from stagewise.schemas.settings import ModelSettings
+from stagewise.storage import checkpoints
+from stagewise.storage.benchmarks import read_benchmark
+
+SAMPLING = Sampling(temperature=0.8, top_p=0.95, max_new_tokens=128)
+SETUP = Setup("vllm", "float32", chat=False)
+
+
+def replica(model: str, prompts: list[Prompt], seeds: list[int], n: int) -> float:
+    with (
+        connected(None),
+        closing(
+            Replicas(checkpoints.find(model), ModelSettings(model=model, replicas=1), Progress(quiet=True))
+        ) as crew,
+    ):
+        crew.load(SETUP, prompts, SAMPLING, n * len(prompts))
+        draws = [
+            Draw(prompt, SAMPLING, seed + i)
+            for prompt, seed in zip(prompts, seeds, strict=True)
+            for i in range(n)
+        ]
+        started = time.perf_counter()
+        tokens = sum(future.result().tokens for future in [crew.submit(draw) for draw in draws])
+        return tokens / (time.perf_counter() - started)
+
+
+def bare(model: str, prompts: list[Prompt], seeds: list[int], n: int) -> float:
+    from transformers import AutoTokenizer
+
+    folder = checkpoints.fetch(checkpoints.find(model), weights=True)
+    inputs = AutoTokenizer.from_pretrained(folder)([prompt.text.rstrip("\n") for prompt in prompts]).input_ids
+    arguments = engine_arguments(
+        folder, SETUP, Placement(1, 1), max(map(len, inputs)) + SAMPLING.max_new_tokens
+    )
+    from vllm import LLM, SamplingParams
+
+    engine = LLM(**arguments)
+    settings = {
+        "temperature": SAMPLING.temperature,
+        "top_p": SAMPLING.top_p,
+        "max_tokens": SAMPLING.max_new_tokens,
+    }
+    parameters = [
+        SamplingParams(n=n, seed=seed, stop=list(stopping.hints(prompts[0])), **settings) for seed in seeds
+    ]
+    started = time.perf_counter()
+    replies = engine.generate([{"prompt_token_ids": ids} for ids in inputs], parameters, use_tqdm=False)
+    return sum(len(output.token_ids) for reply in replies for output in reply.outputs) / (
+        time.perf_counter() - started
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
+    parser.add_argument("--problems", type=int, default=8)
+    parser.add_argument("-n", type=int, default=16)
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--side", choices=("replica", "bare"), help="Run one side once.")
+    given = parser.parse_args()
+    if given.side:
+        problems = Benchmark("humaneval", *read_benchmark("humaneval", "utf-8")).problems[: given.problems]
+        prompts = [prompt_for(problem, [], chat=False) for problem in problems]
+        # vLLM seeds sample i with seed + i, so both sides draw the same samples.
+        seeds = [given.n * at for at in range(len(prompts))]
+        print(
+            "tokens/s:", (replica if given.side == "replica" else bare)(given.model, prompts, seeds, given.n)
+        )
+        return
+    rates: dict[str, list[float]] = {"replica": [], "bare": []}
+    for side in [*rates] * given.rounds:
+        output = timed([sys.executable, *sys.argv, "--side", side]).output
+        rates[side].append(float(output.partition("tokens/s:")[2].split()[0]))
+        print(f"{side}: {rates[side][-1]:.1f} tokens/s", flush=True)
+    print(f"The replica reaches {statistics.median(rates['replica']) / statistics.median(rates['bare']):.1%}")
+
+
+if __name__ == "__main__":
+    main()

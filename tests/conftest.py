@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import DATA, SMALL
+
+from stagewise.storage import checkpoints
+
+settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+def pytest_sessionfinish(session):
+    """CI has everything that a test can need, so there a skip is a failure."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("STAGEWISE_TEST_NO_SKIPS"):
+        print(f"\n{len(skipped)} tests were skipped, and STAGEWISE_TEST_NO_SKIPS is set")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip(f"the public test data is not at {DATA}; set STAGEWISE_TEST_DATA")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def small_model():
+    return Path(checkpoints.fetch(checkpoints.find(SMALL), weights=True))
+
+
+@pytest.fixture(scope="session")
+def save_tiny_model(small_model):
+    """Saves a two-layer Llama with seeded random weights and a real tokenizer."""
+    import torch
+    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+
+    def save(folder, seed=0, window=512):
+        torch.manual_seed(seed)
+        sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 1}
+        config = LlamaConfig(vocab_size=49152, max_position_embeddings=window, eos_token_id=0, **sizes)
+        LlamaForCausalLM(config).save_pretrained(folder)
+        AutoTokenizer.from_pretrained(small_model).save_pretrained(folder)
+        return folder
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def tiny_model(save_tiny_model, tmp_path_factory):
+    return save_tiny_model(tmp_path_factory.mktemp("tiny"))

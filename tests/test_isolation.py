@@ -1,0 +1,261 @@
+"""Each guard is tried on a file, a process or a loopback server that the test itself makes."""
+
+import importlib.util
+import json
+import os
+import socket
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import psutil
+import pytest
+from support import ADD, ADD_PROBLEM, RIGHT, STAGEWISE, cli, grade, write_lines
+
+from stagewise import RunError
+from stagewise.sandbox.isolation import FILE_LAYERS
+from stagewise.sandbox.pool import LocalSandbox
+from stagewise.schemas.grading import Limits
+from stagewise.schemas.problems import CodeTests, Problem
+
+
+@pytest.fixture(scope="module", params=FILE_LAYERS, ids="+".join)
+def sandbox(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TEST_SECRET", "hunter2")
+        try:
+            box = LocalSandbox(Limits(cpu_seconds=2), workers=1, choices=(request.param,))
+        except RunError as error:
+            pytest.skip(str(error))
+        with box:
+            yield box
+
+
+def is_refused(sandbox, action):
+    """Whether the kernel refuses the action, while the sample around it runs to its end."""
+    body = textwrap.indent(action, "    ")
+    program = (
+        f"import os, socket\ntry:\n{body}\nexcept OSError:\n    pass\nelse:\n    raise KeyError('done')\n"
+    )
+    verdict = grade(sandbox, program + RIGHT)
+    assert verdict.passed or verdict.reason == "KeyError: 'done'", verdict
+    return verdict.passed
+
+
+def test_an_allowed_action_is_not_taken_for_a_refused_one(sandbox):
+    assert not is_refused(sandbox, "open('note', 'w').write('x'); os.mkdir('a'); os.rename('note', 'a/note')")
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "open({path}).read()",
+        "open({path}, 'a').write('x')",
+        "open({path} + '.new', 'w')",
+        "os.listdir(os.path.dirname({path}))",
+        "os.open({path}, os.O_RDONLY | os.O_TRUNC)",
+        "os.open({path}, 3 | os.O_TRUNC)",
+        "os.truncate({path}, 0)",
+        "os.unlink({path})",
+        "os.rename({path}, 'taken')",
+        "os.link({path}, 'taken')",
+        "os.symlink({path}, 'link'); open('link').read()",
+        "os.chmod({path}, 0o777)",
+        "os.utime({path}, (0, 0))",
+        "os.setxattr({path}, 'user.mark', b'x')",
+    ],
+)
+def test_files_outside_are_out_of_reach(sandbox, tmp_path, action):
+    secret = tmp_path / "secret"
+    secret.write_text("hunter2")
+    before = secret.stat()
+    assert is_refused(sandbox, action.format(path=repr(str(secret))))
+    assert (os.listdir(tmp_path), secret.stat().st_ctime_ns) == (["secret"], before.st_ctime_ns)
+
+
+def test_the_installed_reference_solutions_are_out_of_reach(sandbox):
+    solutions = Path(importlib.util.find_spec("human_eval").origin).parent / "data" / "HumanEval.jsonl.gz"
+    assert solutions.exists()
+    assert is_refused(sandbox, f"import numpy; open({str(solutions)!r}, 'rb')")
+
+
+def test_python_s_own_files_are_read_only(sandbox):
+    assert not is_refused(sandbox, "open(os.__file__).read()")
+    assert is_refused(sandbox, "os.open(os.__file__, os.O_WRONLY)")
+
+
+@pytest.mark.parametrize(
+    ("family", "kind", "address"),
+    [
+        (socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
+        (socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
+        (socket.AF_UNIX, socket.SOCK_STREAM, "server"),
+        (socket.AF_UNIX, socket.SOCK_DGRAM, "server"),
+        (socket.AF_UNIX, socket.SOCK_STREAM, ""),
+    ],
+    ids=["tcp", "udp", "unix", "unix datagram", "abstract"],
+)
+def test_no_server_can_be_reached(sandbox, tmp_path, family, kind, address):
+    with socket.socket(family, kind | socket.SOCK_NONBLOCK) as server:
+        server.bind(str(tmp_path / address) if address == "server" else address)
+        if kind == socket.SOCK_STREAM:
+            server.listen()
+        for client in (f"socket.socket({family:d}, {kind:d})", f"socket.socketpair({family:d}, {kind:d})[0]"):
+            assert is_refused(sandbox, f"{client}.connect({server.getsockname()!r})")
+            assert is_refused(sandbox, f"{client}.sendto(b'x', {server.getsockname()!r})")
+        with pytest.raises(BlockingIOError):
+            server.accept() if kind == socket.SOCK_STREAM else server.recv(1)
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "os.kill({pid}, 15)",
+        "os.pidfd_open({pid})",
+        "open('/proc/{pid}/environ').read()",
+        "os.setpriority(os.PRIO_PROCESS, {pid}, 5)",
+        "import resource; resource.prlimit({pid}, resource.RLIMIT_NOFILE, (0, 0))",
+        "import fcntl; fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, {pid})",
+        "import ctypes\nif ctypes.CDLL(None).ptrace(16, {pid}, 0, 0): raise OSError",
+    ],
+)
+def test_other_processes_are_out_of_reach(sandbox, action):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:
+        assert is_refused(sandbox, action.format(pid=bystander.pid))
+        bystander.communicate(b"\n", timeout=30)
+    assert bystander.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "os.kill(os.getppid(), 9)",
+        "os.kill(os.getpid(), 9)",
+        "os.fork()",
+        "import subprocess, sys; subprocess.Popen([sys.executable, '-c', 'pass'])",
+        "import sys; os.execv(sys.executable, ['python'])",
+        "os.memfd_create('uncounted memory')",
+    ],
+)
+def test_a_sample_is_one_process_that_cannot_harm_its_jail(sandbox, action):
+    assert is_refused(sandbox, action)
+
+
+def test_a_sample_that_starts_a_sleeping_child_and_loops_leaves_no_survivor(sandbox):
+    before = len(psutil.Process().children(recursive=True))
+    program = (
+        "import os, time\ntry:\n    os.fork() or time.sleep(600)\nexcept OSError:\n    pass\n"
+        "while True:\n    pass\n"
+    )
+    assert grade(sandbox, program).kind == "timeout"
+    assert [child.children() for child in psutil.Process().children()] == [[]] * len(
+        psutil.Process().children()
+    )
+    assert len(psutil.Process().children(recursive=True)) <= before + 1  # a spare jail may have started
+
+
+def test_the_environment_holds_no_secret(sandbox):
+    assert grade(sandbox, "import os\nassert 'hunter2' not in str(os.environ)\n" + RIGHT).passed
+
+
+def test_nothing_of_a_sample_is_left_for_the_next(sandbox):
+    litter = (
+        "import os, math\nmath.pi = 3\nfor _ in range(200):\n    os.mkdir('a'); os.chdir('a')\n"
+        "os.mkdir('b', 0)\n"
+    )
+    grade(sandbox, litter + RIGHT)
+    assert grade(sandbox, "import os, math\nassert math.pi > 3 and not os.listdir()\n" + RIGHT).passed
+
+
+@pytest.mark.parametrize(
+    "flood",
+    [
+        "open('big', 'wb').write(bytes(100 << 20))",
+        "for i in range(50): open(str(i), 'wb').write(bytes(8 << 20))",
+        "for i in range(2000): open(str(i), 'w').close()",
+        "import threading, time\nthreading.stack_size(1 << 16)\n"
+        "for _ in range(500): threading.Thread(target=time.sleep, args=(9,)).start()\ntime.sleep(1)",
+    ],
+)
+def test_files_and_threads_are_capped(sandbox, flood):
+    assert grade(sandbox, f"{flood}\n{RIGHT}").kind == "runtime error"
+    assert grade(sandbox, RIGHT).passed
+
+
+def test_the_memory_that_samples_inherit_holds_no_sample_test_or_reference():
+    tests = CodeTests(ADD["test"] + "mark = 'marker_in_tests'\n")
+    problem = Problem("p", tests, entry_point="add", reference=RIGHT + "marker_in_reference = 1\n")
+    with LocalSandbox(Limits(cpu_seconds=0.1), workers=1) as box:
+        assert grade(box, "marker_in_sample = 1\nwhile True:\n    pass", problem).kind == "timeout"
+        assert grade(box, "raise KeyError('marker_in_reason')", problem).kind == "runtime error"
+        memory = b"".join(map(writable_memory, psutil.Process().children()))
+    assert b"solution.py" in memory
+    assert b"marker_in_" not in memory
+
+
+def writable_memory(process):
+    if "jail.parent" not in " ".join(process.cmdline()):
+        return b""
+    chunks = []
+    with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
+        for region in process.memory_maps(grouped=False):
+            if region.perms.startswith("rw"):
+                start, end = (int(address, 16) for address in region.addr.split("-"))
+                chunks.append(os.pread(memory.fileno(), end - start, start))
+    return b"".join(chunks)
+
+
+def test_a_dead_jail_is_replaced_and_costs_no_verdict():
+    with LocalSandbox(Limits(), workers=1) as box:
+        assert grade(box, RIGHT, ADD_PROBLEM).passed
+        for child in psutil.Process().children():
+            if "jail.parent" in " ".join(child.cmdline()):
+                child.kill()
+        assert grade(box, RIGHT).passed
+
+
+def host_without(*calls):
+    """A command prefix under which these system calls fail, as in a container or on an old kernel."""
+    numbers = [
+        {"unshare": 272 if os.uname().machine == "x86_64" else 97, "landlock": 444}[call] for call in calls
+    ]
+    script = f"""
+import os, sys
+from stagewise.sandbox.jail import kernel, seccomp
+code = [step for number in {numbers} for step in ((0x15, 0, 1, number), (6, 0, 0, 0x50001))]
+kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+seccomp.Filter([(0x20, 0, 0, 0), *code, (6, 0, 0, 0x7FFF0000)]).install()
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+    return sys.executable, "-c", script
+
+
+@pytest.mark.parametrize(("call", "layer"), [("unshare", "namespaces"), ("landlock", "landlock")])
+def test_doctor_shows_the_layers_that_a_restricted_host_still_offers(call, layer):
+    offered = json.loads(cli("doctor", "--json").stdout)["isolation"]
+    if len(offered) < 4:
+        pytest.skip(f"this host offers only {offered}")
+    diagnosis = json.loads(cli("doctor", "--json", prefix=host_without(call)).stdout)
+    assert diagnosis["isolation"] == [name for name in offered if name != layer]
+    assert "not permitted" in diagnosis["unavailable"][layer]
+
+
+def test_a_host_that_cannot_isolate_runs_nothing(tmp_path):
+    write_lines(
+        "samples.jsonl", [{"task_id": "HumanEval/0", "completion": f"open({str(tmp_path / 'ran')!r}, 'w')"}]
+    )
+    prefix = host_without("unshare", "landlock")
+    refusal = cli("execute", "samples.jsonl", prefix=prefix)
+    assert refusal.returncode == 1
+    assert "cannot isolate" in refusal.stderr
+    assert "Linux 5.13" in refusal.stderr
+    assert not (tmp_path / "ran").exists()
+    assert cli("doctor", prefix=prefix).returncode == 1
+
+
+def test_an_ordinary_user_gets_the_same_layers():
+    as_user = ("unshare", "--map-user=1000", "--map-group=1000") if os.getuid() == 0 else ()
+    if subprocess.run([*as_user, STAGEWISE, "--help"], capture_output=True).returncode:
+        pytest.skip("root cannot become another user through a namespace here")
+    assert cli("doctor", "--json", prefix=as_user).stdout == cli("doctor", "--json").stdout
