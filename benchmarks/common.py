@@ -1,5 +1,6 @@
 """What the benchmarks share: timing whole commands, and running peers where they can do no harm."""
 
+import gzip
 import json
 import os
 import shutil
@@ -47,7 +48,7 @@ def confined(command: Sequence[object], writable: Path) -> list[object]:
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:
-    with path.open() as file:
+    with gzip.open(path) if path.suffix == ".gz" else path.open() as file:
         return [json.loads(line) for line in file]
 
 
