@@ -102,7 +102,8 @@ def evalplus(folder: Path, peers: Path) -> None:
             results.unlink(missing_ok=True)
             peer = timed(confined(command, folder), environment).seconds
         print(
-            f"HumanEval+, {len(rows)} samples of {model}: Stagewise {seconds:.2f} s, evalplus {peer:.2f} s, {peer / seconds:.2f}x"
+            f"HumanEval+, {len(rows)} samples of {model}: Stagewise {seconds:.2f} s, evalplus "
+            f"{peer:.2f} s, {peer / seconds:.2f}x"
         )
         theirs = json.loads(results.read_text())["eval"]
         for item in read_lines(samples.with_suffix(".items")):

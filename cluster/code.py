@@ -9,7 +9,6 @@ from ..evaluators.code.benchmark import Benchmark
 from ..evaluators.code.prompts import examples, prompt_for
 from ..evaluators.code.scoring import choose_k
 from ..report.progress import Progress
-from ..sandbox.pool import LocalSandbox
 from ..schemas.generation import Checkpoint, Prompt, Sampling, Setup
 from ..schemas.grading import Sandbox
 from ..schemas.keys import digest
@@ -18,7 +17,7 @@ from ..schemas.settings import CodeSettings
 from ..storage import checkpoints, items
 from ..storage.benchmarks import read_benchmark
 from ..storage.ledger import Ledger
-from .grading import Grading
+from .grading import Grading, local_sandbox
 from .outcome import conclude, open_folder
 from .pump import pump
 from .sampling import Drawing
@@ -114,7 +113,7 @@ class _Cluster:
     def sandbox(self, on_ray: bool) -> Sandbox:
         limits, workers = self._settings.limits, self._settings.workers
         if not on_ray and self._settings.address is None:
-            return self._stack.enter_context(LocalSandbox(limits, workers))
+            return self._stack.enter_context(local_sandbox(limits, workers))
         crew: Sandbox = self._crews.Sandboxes(limits, workers, self._progress)
         return self._stack.enter_context(closing(crew))
 

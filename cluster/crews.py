@@ -7,12 +7,12 @@ from typing import Any
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..report.progress import Progress
-from ..sandbox.pool import LocalSandbox
 from ..schemas.errors import InputError
 from ..schemas.generation import Checkpoint, Draw, Prompt, Sample, Sampling, Setup
 from ..schemas.grading import Limits, Program, Verdict
 from ..schemas.settings import ModelSettings
 from .actors import Crew
+from .grading import local_sandbox
 from .replica import Replica
 from .resources import Resources
 
@@ -35,7 +35,7 @@ class Sandboxes(Crew[Program, Verdict]):
         # With no worker node yet, the autoscaler starts one, and the sandbox counts its CPUs there.
         for near, cpus in places or [(None, None)]:
             actor = self.hire(scheduling_strategy=near)
-            factory = partial(LocalSandbox, limits, workers or cpus)
+            factory = partial(local_sandbox, limits, workers or cpus)
             self.enlist(
                 actor, actor.start.remote(factory, lambda sandbox: (sandbox.capacity, sandbox.layers))
             )

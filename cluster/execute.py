@@ -9,7 +9,6 @@ from ..evaluators.code.benchmark import Benchmark
 from ..evaluators.code.samples import Given, read_samples, references
 from ..evaluators.code.scoring import choose_k
 from ..report.progress import Progress
-from ..sandbox.pool import LocalSandbox
 from ..schemas.errors import InputError
 from ..schemas.grading import Sandbox
 from ..schemas.results import Result
@@ -18,7 +17,7 @@ from ..storage import items
 from ..storage.benchmarks import read_benchmark
 from ..storage.ledger import Ledger
 from ..storage.reader import read_rows
-from .grading import Grading
+from .grading import Grading, local_sandbox
 from .outcome import conclude, open_folder
 from .pump import pump
 
@@ -73,7 +72,7 @@ def _admit(given: Iterable[Given], grading: Grading, settings: ExecuteSettings) 
 
 def _sandbox(settings: ExecuteSettings, stack: ExitStack, progress: Progress) -> Sandbox:
     if settings.address is None:
-        return stack.enter_context(LocalSandbox(settings.limits, settings.workers))
+        return stack.enter_context(local_sandbox(settings.limits, settings.workers))
     from .crews import Sandboxes
     from .startup import connected
 

@@ -5,10 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..evaluators.code.benchmark import Benchmark
+from ..sandbox.pool import LocalSandbox
 from ..schemas.grading import Form, Limits, Program, Sandbox, Verdict
 from ..schemas.keys import digest
+from ..storage.cache import DiskCache
 from ..storage.ledger import Ledger
 from ..storage.run_folder import RunFolder
+
+
+def local_sandbox(limits: Limits, workers: int | None) -> LocalSandbox:
+    return LocalSandbox(limits, workers, DiskCache("outputs"))
 
 
 class Grading:

@@ -40,12 +40,19 @@ def connected(address: str | None) -> Iterator[None]:
         ray.shutdown(wait_for_processes=True)
 
 
-def _start_embedded() -> None:
+@contextmanager
+def staying_local() -> Iterator[None]:
+    """Ray nodes that start in this block listen on loopback and contact nothing."""
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _EMBEDDED_ENVIRONMENT))
         stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
         for name in _UNWANTED_PROCESSES:
             stack.enter_context(patch(f"ray._private.node.Node.{name}"))
+        yield
+
+
+def _start_embedded() -> None:
+    with staying_local():
         try:
             ray.init("local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
         except Exception as error:

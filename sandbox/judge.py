@@ -1,14 +1,16 @@
 """Turns a program into jobs for a jail, and their outcomes into a verdict."""
 
+import struct
 import threading
 from collections.abc import Callable
 
 from ..schemas.errors import InputError
-from ..schemas.grading import Limits, Program, Verdict
+from ..schemas.grading import Cache, Limits, Program, Verdict
 from ..schemas.problems import CallTests, CodeTests, Problem, StdioTests
 from . import output
 from .jail.wire import SCRATCH_BYTES
 from .keeper import Job, Outcome
+from .memory_files import SharedFile
 
 # Runs a job in a jail that has these packages.
 Run = Callable[[Job, tuple[str, ...]], Outcome]
@@ -18,28 +20,25 @@ _REFERENCE_SECONDS = 120.0
 _EXTRACT_SECONDS = 10.0
 _PREPARE_BYTES = 8 << 30
 _SUITE_BYTES = 1 << 30
+_SECONDS = struct.Struct("d")
 
 
 class Judge:
     """Grades the samples of one problem. Its methods run on many threads, each with its own `run`."""
 
-    def __init__(self, problem: Problem, limits: Limits, run: Run) -> None:
+    def __init__(self, problem: Problem, limits: Limits, run: Run, cache: Cache | None) -> None:
         self._problem, self._limits = problem, limits
         self._declared = {*limits.packages, *problem.packages}
         self._seconds, self._calibrated, self._lock = limits.cpu_seconds, False, threading.Lock()
         tests = problem.tests
         self._tests_use_numpy = isinstance(tests, CodeTests) and "numpy" in tests.source
         self._tolerance = output.tolerance_of(tests) if isinstance(tests, StdioTests) else 0.0
-        self.suite = b""
+        self.size = 0  # of the prepared tests, in bytes
         if isinstance(tests, CodeTests):
-            self._prepare("compile_tests", (tests.source, problem.entry_point), "", run)
+            self._suite = self._prepare("compile_tests", (tests.source, problem.entry_point), "", run).value
+            self.size = len(self._suite)
         elif isinstance(tests, CallTests):
-            reference = problem.reference or ""
-            seconds = self._prepare(
-                "record_calls", (vars(tests), problem.entry_point, reference), reference, run
-            )
-            if tests.outputs is None:
-                self._allow_for(seconds)
+            self._record(tests, run, cache)
 
     def grade(self, program: Program, run: Run) -> Verdict:
         problem, source, solution = self._problem, program.text, None
@@ -62,15 +61,30 @@ class Judge:
         base_passed = outcome.base_passed if has_base else None
         return Verdict(outcome.kind, outcome.reason, outcome.cpu_seconds, base_passed, solution)
 
-    def _prepare(self, name: str, arguments: tuple[object, ...], source: str, run: Run) -> float:
+    def _record(self, tests: CallTests, run: Run, cache: Cache | None) -> None:
+        """A reference takes up to seconds to give its outputs, so they are cached, followed by that time."""
+        reference, is_given = self._problem.reference or "", tests.outputs is not None
+        key = Program(self._problem, reference).key(Limits(packages=self._limits.packages))
+        recording = cache.get(key) if cache and not is_given else None
+        if recording is None:
+            outcome = self._prepare(
+                "record_calls", (vars(tests), self._problem.entry_point, reference), reference, run
+            )
+            recording = outcome.value + _SECONDS.pack(outcome.cpu_seconds)
+            if cache and not is_given:
+                cache.put(key, recording)
+        if not is_given:
+            self._allow_for(*_SECONDS.unpack(recording[-_SECONDS.size :]))
+        self._recording, self.size = SharedFile(recording), len(recording)
+
+    def _prepare(self, name: str, arguments: tuple[object, ...], source: str, run: Run) -> Outcome:
         outcome = run(
             Job(name, arguments, _REFERENCE_SECONDS, _PREPARE_BYTES, _SUITE_BYTES), self._packages(source)
         )
         if outcome.kind != "passed":
             part = "tests or the reference solution" if source else "tests"
             raise InputError(f"Problem {self._problem.task_id}: the {part} cannot be used: {outcome.reason}")
-        self.suite = outcome.value
-        return outcome.cpu_seconds
+        return outcome
 
     def _calibrate(self, run: Run) -> float:
         """Time the reference solution. Few problems need it, so it waits for the first timeout."""
@@ -90,9 +104,11 @@ class Judge:
 
     def _test(self, source: str, seconds: float, run: Run) -> Outcome:
         tests, memory, packages = self._problem.tests, self._limits.memory_mb << 20, self._packages(source)
-        if not isinstance(tests, StdioTests):
-            name = "run_tests" if isinstance(tests, CodeTests) else "run_calls"
-            return run(Job(name, (source, self.suite), seconds, memory + 3 * len(self.suite)), packages)
+        memory += 3 * self.size
+        if isinstance(tests, CodeTests):
+            return run(Job("run_tests", (source, self._suite), seconds, memory), packages)
+        if isinstance(tests, CallTests):
+            return run(Job("run_calls", (source,), seconds, memory, shared=self._recording), packages)
         slowest = 0.0
         for number, (stdin, expected) in enumerate(tests.cases, 1):
             room = max(SCRATCH_BYTES, 4 * len(expected))

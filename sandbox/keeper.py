@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast, get_args
 
 from ..schemas.grading import Kind
-from . import scratch, watch
+from . import memory_files, scratch, watch
 from .jail import wire
 from .visibility import view
 
@@ -44,6 +44,7 @@ class Job(NamedTuple):
     memory_bytes: int
     file_bytes: int = wire.SCRATCH_BYTES
     stdin: bytes | None = None  # with it, standard output is kept
+    shared: memory_files.SharedFile | None = None
 
 
 class Outcome(NamedTuple):
@@ -85,11 +86,13 @@ class Keeper:
         contents = [bytes(wire.PID.size) + order, b""] + ([] if job.stdin is None else [job.stdin, b""])
         fds: list[int] = []
         try:
-            fds.extend(map(_memory_file, contents))
+            fds.extend(map(memory_files.create, contents))
+            if job.shared:
+                fds.append(job.shared.open())
             socket.send_fds(self._control, [b"."], fds)
             breach, status, seconds = self._wait(job, fds[0], on_slow)
-            frames = {frame[:1]: frame[1:] for frame in _read(fds[1]).split(token)[1:]}
-            output = None if job.stdin is None else _read(fds[3])
+            frames = {frame[:1]: frame[1:] for frame in memory_files.read(fds[1]).split(token)[1:]}
+            output = None if job.stdin is None else memory_files.read(fds[3])
             if os.listdir(self._scratch):
                 breach = breach or (watch.OVERFULL if scratch.overfull(self._scratch) else None)
                 scratch.empty(self._scratch)
@@ -127,7 +130,7 @@ class Keeper:
 
 
 def _start(control: int, config: dict[str, object], folder: str) -> subprocess.Popen[bytes]:
-    config_fd = _memory_file(marshal.dumps(config))
+    config_fd = memory_files.create(marshal.dumps(config))
     inherited = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
     try:
         return subprocess.Popen(
@@ -158,15 +161,3 @@ def _ending(frames: dict[bytes, bytes], exit_code: int, is_script: bool) -> watc
     if is_script:
         return "runtime error", f"exit status {exit_code}"
     return "early exit", f"left with status {exit_code} before the tests ended"
-
-
-def _memory_file(content: bytes) -> int:
-    fd = os.memfd_create("stagewise")
-    if content and os.pwrite(fd, content, 0) < len(content):
-        os.close(fd)
-        raise OSError("a job does not fit in memory, or in this process's file size limit")
-    return fd
-
-
-def _read(fd: int) -> bytes:
-    return os.pread(fd, os.fstat(fd).st_size, 0)

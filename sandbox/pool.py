@@ -8,7 +8,7 @@ from queue import SimpleQueue
 from typing import Any, Self
 
 from ..schemas.errors import RunError
-from ..schemas.grading import Limits, Program, Verdict
+from ..schemas.grading import Cache, Limits, Program, Verdict
 from .isolation import FILE_LAYERS, Isolation, establish
 from .judge import Judge, Run
 from .keeper import JailFault, Job, Keeper, Outcome
@@ -25,10 +25,14 @@ class LocalSandbox:
     """Runs `workers` programs at a time. One that runs long stops counting, so it holds up no other."""
 
     def __init__(
-        self, limits: Limits, workers: int | None = None, choices: tuple[tuple[str, ...], ...] = FILE_LAYERS
+        self,
+        limits: Limits,
+        workers: int | None = None,
+        cache: Cache | None = None,
+        choices: tuple[tuple[str, ...], ...] = FILE_LAYERS,
     ) -> None:
         view(limits.packages)  # a missing package is an error before any sample runs
-        self._limits = limits
+        self._limits, self._cache = limits, cache
         workers = workers or len(os.sched_getaffinity(0))
         self.capacity = 64 * workers
         self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
@@ -75,13 +79,13 @@ class LocalSandbox:
             if judge is None:
                 self._forget_old_judges()
                 judge = Future()
-                self._tasks.put((judge, lambda run: Judge(problem, self._limits, run)))
+                self._tasks.put((judge, lambda run: Judge(problem, self._limits, run, self._cache)))
             self._judges[problem.key] = judge
         return judge
 
     def _forget_old_judges(self) -> None:
         sizes = [
-            len(judge.result().suite) if judge.done() and not judge.exception() else 0
+            judge.result().size if judge.done() and not judge.exception() else 0
             for judge in self._judges.values()
         ]
         while len(sizes) > _KEPT_JUDGES or sum(sizes) > _KEPT_BYTES:

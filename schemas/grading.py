@@ -53,6 +53,12 @@ class Verdict(NamedTuple):
         return "passed" if self.passed else f"failed: {self.kind}: {self.reason}"
 
 
+class Cache(Protocol):
+    def get(self, key: str) -> bytes | None: ...
+
+    def put(self, key: str, value: bytes) -> None: ...
+
+
 class Sandbox(Worker[Program, Verdict], Protocol):
     """Grades programs. A fault of the sandbox is the future's exception, never a verdict."""
 

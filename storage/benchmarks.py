@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from ..schemas.errors import InputError, RunError
 from ..schemas.rows import Row
-from .files import cache_folder, replacing
+from .cache import cache_folder
+from .files import replacing
 from .reader import read_rows
 
 MIRROR_VARIABLE = "STAGEWISE_BENCHMARK_MIRROR"

@@ -3,13 +3,12 @@
 import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 from ..schemas.errors import InputError, RunError
 from ..schemas.generation import Checkpoint
 from ..schemas.keys import digest
-from .files import cache_folder, replacing
+from .cache import DiskCache
 
 _DESCRIPTIONS = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
 _WEIGHTS = ["*.safetensors", "pytorch_model*.bin"]  # by preference
@@ -92,16 +91,11 @@ def _fingerprint(folder: Path) -> str:
 def _file_hash(file: Path) -> str:
     # The change time is there because `cp -p` and `rsync -t` put new bytes under an old modification time.
     stat = file.stat()
-    memo = (
-        cache_folder()
-        / "hashes"
-        / digest(str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    memo, key = (
+        DiskCache("hashes"),
+        digest(str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns),
     )
-    with suppress(OSError):
-        if known := memo.read_text():
-            return known
-    with file.open("rb") as content:
-        value = hashlib.file_digest(content, "sha256").hexdigest()
-    with suppress(OSError), replacing(str(memo)) as stream:  # with no cache, it is only slower
-        stream.write(value.encode())
-    return value
+    if (value := memo.get(key)) is None:
+        with file.open("rb") as content:
+            memo.put(key, value := hashlib.file_digest(content, "sha256").digest())
+    return value.hex()

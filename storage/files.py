@@ -1,19 +1,14 @@
-"""Writing a file so that it appears whole or not at all, and this user's cache folder."""
+"""Writing a file so that it appears whole or not at all."""
 
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from pyarrow import fs
 
 LOCAL = fs.LocalFileSystem()
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "stagewise")
 
 
 @contextmanager

@@ -1,4 +1,7 @@
 import os
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -29,6 +32,22 @@ def data():
     if not DATA.is_dir():
         pytest.skip(f"the public test data is not at {DATA}; set STAGEWISE_TEST_DATA")
     return DATA
+
+
+@pytest.fixture
+def server():
+    """The address of a loopback server of the test's own folder."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as web:
+        threading.Thread(target=web.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{web.server_port}"
+        web.shutdown()
+
+
+@pytest.fixture(scope="module", params=["transformers", pytest.param("vllm", marks=pytest.mark.vllm)])
+def engine(request):
+    if not find_spec(request.param):
+        pytest.skip(f"{request.param} is not installed")
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ from stagewise import RunError
 from stagewise.sandbox.isolation import FILE_LAYERS
 from stagewise.sandbox.pool import LocalSandbox
 from stagewise.schemas.grading import Limits
-from stagewise.schemas.problems import CodeTests, Problem
+from stagewise.schemas.problems import CallTests, CodeTests, Problem
 
 
 @pytest.fixture(scope="module", params=FILE_LAYERS, ids="+".join)
@@ -259,3 +259,18 @@ def test_an_ordinary_user_gets_the_same_layers():
     if subprocess.run([*as_user, STAGEWISE, "--help"], capture_output=True).returncode:
         pytest.skip("root cannot become another user through a namespace here")
     assert cli("doctor", "--json", prefix=as_user).stdout == cli("doctor", "--json").stdout
+
+
+def test_a_sample_cannot_change_the_outputs_that_later_samples_are_compared_with(sandbox):
+    problem = Problem("add", CallTests("[[1, 2]]", "[3]"), entry_point="add")
+    meddling = """
+import os
+for fd in range(3, 64):
+    try:
+        if os.pread(fd, 1, 0) == b"\\x80":
+            os.ftruncate(os.open(f"/proc/self/fd/{fd}", os.O_WRONLY), 0)
+    except OSError:
+        pass
+"""
+    assert grade(sandbox, meddling + RIGHT, problem).passed
+    assert grade(sandbox, RIGHT, problem).passed

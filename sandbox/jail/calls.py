@@ -1,15 +1,17 @@
 """Tests given as argument lists: recorded once for a problem, then replayed against each sample."""
 
 import _pickle
-import marshal
 import math
 from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from . import programs
 from .vetting import vet
 from .wire import Failure
 
+_RUN_BYTES = 8192
 _RELATIVE, _FLOAT_TOLERANCE = 1e-7, 1e-6  # as in evalplus
 _TYPES: dict[str, Callable[[Any], Any]] = {"l": list, "t": tuple, "s": lambda items: set(items) or {}}
 _NUMBERS: dict[str, Callable[[Any], Any]] = {"f": float, "c": complex}
@@ -33,7 +35,7 @@ def restore(value: Any, shape: str) -> Any:
 
 
 def record(tests: dict[str, Any], entry_point: str, reference: str) -> bytes:
-    """Pickle each case on its own, so that a sample that fails early loads little."""
+    """Return a stream of pickles: the rules, then runs of cases, so that an early failure reads little."""
     import json
 
     shapes = tests["shapes"] or ("",)
@@ -44,13 +46,19 @@ def record(tests: dict[str, Any], entry_point: str, reference: str) -> bytes:
     frozen = [_pickle.dumps(args) for args in inputs]
     if tests["outputs"] is None:
         solve = programs.function(programs.load(reference, tests["prelude"]), entry_point)
-        outputs = [_freeze(solve(*args)) for args in inputs]
+        outputs = (solve(*args) for args in inputs)
     else:
-        outputs = [_freeze(value) for value in json.loads(tests["outputs"])]
-    cases = list(zip(frozen, outputs, strict=True))
-    return marshal.dumps(
-        (cases, entry_point, *map(tests.get, ("accept", "tolerance", "base_count", "prelude")))
-    )
+        outputs = json.loads(tests["outputs"])
+    rules = (entry_point, *map(tests.get, ("accept", "tolerance", "base_count", "prelude")))
+    runs: list[list[tuple[bytes, bytes]]] = []
+    size = _RUN_BYTES
+    for case in zip(frozen, map(_freeze, outputs), strict=True):
+        if size >= _RUN_BYTES:
+            runs.append([])
+            size = 0
+        runs[-1].append(case)
+        size += sum(map(len, case))
+    return b"".join(map(_pickle.dumps, (rules, *runs, None)))
 
 
 def _freeze(value: object) -> bytes:
@@ -58,8 +66,10 @@ def _freeze(value: object) -> bytes:
     return _pickle.dumps(True if type(value).__name__ == "Match" else value)
 
 
-def run(source: str, suite: bytes, base_passed: Callable[[], object]) -> None:
-    cases, entry_point, rule, tolerance, base_count, prelude = marshal.loads(suite)
+def run(source: str, recording: int, base_passed: Callable[[], object]) -> None:
+    load = partial(_pickle.load, open(recording, "rb"))  # noqa: SIM115 - it closes with the process
+    entry_point, rule, tolerance, base_count, prelude = load()
+    cases = chain.from_iterable(iter(load, None))
     names = {"same": lambda got, want: _same(got, want, tolerance), "as_json": _as_json}
     accept = eval(f"lambda got, want, args: {rule}", {**names, "math": math, "tolerance": tolerance})
     solve = programs.function(programs.load(source, prelude), entry_point)

@@ -24,12 +24,15 @@ _JOBS: dict[str, Callable[..., bytes | None]] = {
 }
 
 
-def work(job: int, report: int, *streams: int) -> None:
+def work(job: int, report: int, *files: int) -> None:
     token, memory, file_size, name, arguments = marshal.loads(os.pread(job, os.fstat(job).st_size, PID.size))
     os.close(job)
-    for target, fd in enumerate(streams):
-        os.dup2(fd, target)
-        os.close(fd)
+    if name == "run_calls":
+        arguments += (*files, lambda: write(report, token + BASE_PASSED))
+    else:
+        for stream, fd in enumerate(files):
+            os.dup2(fd, stream)
+            os.close(fd)
     kernel.limit(resource.RLIMIT_AS, memory)
     kernel.limit(resource.RLIMIT_FSIZE, file_size)
 
@@ -41,8 +44,6 @@ def work(job: int, report: int, *streams: int) -> None:
         endless.watch(
             arguments[0], lambda line: end(_failure("timeout", f"the loop at line {line} never ends"))
         )
-    if name == "run_calls":
-        arguments += (lambda: write(report, token + BASE_PASSED),)
     out_of_memory = token + _OUT_OF_MEMORY  # made now, while there is memory to make it
     write(report, token + STARTED)
     try:
