@@ -1,7 +1,10 @@
 """Verdicts against the published ones, extraction against FastEval's, and every reference solution."""
 
 import argparse
+import subprocess
+import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +22,7 @@ def run(samples: Path | None, benchmark: Path | str, folder: Path, **settings: A
     return read_lines(items)
 
 
-def compare(name: str, items: list[dict[str, Any]], published: list[bool], field: str = "passed") -> None:
+def compare(name: str, items: list[dict[str, Any]], published: list[Any], field: str = "passed") -> None:
     differing = [(at, item) for at, item in enumerate(items) if item[field] != published[at]]
     print(f"{name}: {len(items) - len(differing)} of {len(items)} agree", flush=True)
     for at, item in differing:
@@ -75,8 +78,22 @@ def references(folder: Path) -> None:
         compare(f"references of {path.name}", items, [True] * len(items))
 
 
+def load(folder: Path) -> None:
+    for samples, benchmark in (
+        ("humaneval-codegen16b-n10", "humaneval"),
+        ("mbxp-mbpp", PROBLEMS / "mbpp_release_v1.jsonl"),
+    ):
+        idle = run(SAMPLES / f"{samples}.jsonl", benchmark, folder / "idle")
+        with ExitStack() as stack:
+            for _ in range(4):
+                loop = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+                stack.callback(loop.kill)
+            busy = run(SAMPLES / f"{samples}.jsonl", benchmark, folder / "busy")
+        compare(f"{samples}, idle and under four busy loops", busy, [i["verdict"] for i in idle], "verdict")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (verdicts, plus, extraction, references)}
+    parts = {part.__name__: part for part in (verdicts, plus, extraction, references, load)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only

@@ -20,12 +20,18 @@ import stagewise
 PROBLEMS, SAMPLES = DATA / "problems", DATA / "samples"
 HUMANEVAL = PROBLEMS / "HumanEval.jsonl"
 CORES = len(os.sched_getaffinity(0))
+PLUS_SAMPLES = (
+    "fasteval-gpt-4-0613",
+    "fasteval-gpt-4-0613",
+    "fasteval-wizardcoder-python-34b-v1.0",
+    "codegen16b-n10",
+)
 
 
-def ours(samples: Path, *options: object) -> Timing:
+def ours(samples: Path, *options: object, environment: dict[str, str] | None = None) -> Timing:
     with tempfile.TemporaryDirectory() as out:
-        items = samples.with_suffix(".items")
-        return timed([STAGEWISE, "execute", samples, "--out", out, "--items", items, "--quiet", *options])
+        command = [STAGEWISE, "execute", samples, "--out", out, "--items", samples.with_suffix(".items")]
+        return timed([*command, "--quiet", *options], environment)
 
 
 def against_human_eval(name: str, samples: Path, peers: Path) -> None:
@@ -75,37 +81,28 @@ def n10(folder: Path, peers: Path) -> None:
 
 
 def evalplus(folder: Path, peers: Path) -> None:
-    """evalplus is timed on its second run, which finds the references' outputs in its cache."""
+    """Both keep the references' outputs in a cache, which the first file finds empty."""
     problems = PROBLEMS / "HumanEvalPlus.jsonl.gz"
-    for model in ("gpt-4-0613", "wizardcoder-python-34b-v1.0"):
-        prompts = {row["task_id"]: row["prompt"] for row in read_lines(problems)}
-        rows = read_lines(SAMPLES / f"humaneval-fasteval-{model}.jsonl")
+    prompts = {row["task_id"]: row["prompt"] for row in read_lines(problems)}
+    environment = {"HUMANEVAL_OVERRIDE_PATH": str(problems), "XDG_CACHE_HOME": str(folder)}
+    for number, name in enumerate(PLUS_SAMPLES):
+        rows = read_lines(SAMPLES / f"humaneval-{name}.jsonl")
         samples = write_lines(
-            folder / f"{model}.jsonl",
+            folder / f"plus-{number}.jsonl",
             (
                 {"task_id": row["task_id"], "solution": prompts[row["task_id"]] + row["completion"]}
                 for row in rows
             ),
         )
-        seconds = ours(samples, "--benchmark", problems).seconds
-        command = [
-            peers / "bin" / "evalplus.evaluate",
-            "humaneval",
-            "--samples",
-            samples,
-            "--parallel",
-            CORES,
-        ]
-        environment = {"HUMANEVAL_OVERRIDE_PATH": str(problems)}
-        results = folder / f"{model}_eval_results.json"
-        for _ in range(1 if (folder / "evalplus").exists() else 2):
-            results.unlink(missing_ok=True)
-            peer = timed(confined(command, folder), environment).seconds
+        seconds = ours(samples, "--benchmark", problems, environment=environment).seconds
+        command = [peers / "bin" / "evalplus.evaluate", "humaneval", "--samples", samples]
+        peer = timed(confined([*command, "--parallel", CORES], folder), environment).seconds
         print(
-            f"HumanEval+, {len(rows)} samples of {model}: Stagewise {seconds:.2f} s, evalplus "
-            f"{peer:.2f} s, {peer / seconds:.2f}x"
+            f"HumanEval+, {len(rows)} samples of {name}, {'warm' if number else 'cold'} caches: "
+            f"Stagewise {seconds:.2f} s, evalplus {peer:.2f} s, {peer / seconds:.2f}x",
+            flush=True,
         )
-        theirs = json.loads(results.read_text())["eval"]
+        theirs = json.loads((folder / f"{samples.stem}_eval_results.json").read_text())["eval"]
         for item in read_lines(samples.with_suffix(".items")):
             their = theirs[item["task_id"]].pop(0)
             if item["passed"] != (their["base_status"] == their["plus_status"] == "pass"):

@@ -68,5 +68,13 @@ def still_running(processes):
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                alive.append(process)
+                alive.append(" ".join(process.cmdline()).strip()[:200])
+    return alive
+
+
+def survivors(processes, seconds):
+    """Return the command lines of those that do not end in that time."""
+    deadline = time.monotonic() + seconds
+    while (alive := still_running(processes)) and time.monotonic() < deadline:
+        time.sleep(0.05)
     return alive

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import ADD, CHAT, STAGEWISE, cli, read_lines, saved_rows, still_running, wait_until, write_lines
+from support import ADD, CHAT, STAGEWISE, cli, read_lines, saved_rows, survivors, wait_until, write_lines
 
 import stagewise
 
@@ -27,17 +27,21 @@ def stopped_halfway(model, stop, *options):
         return process.wait(60), process.communicate()[1], family
 
 
-def test_a_killed_run_samples_only_what_is_missing(tiny_model):
-    status, _, family = stopped_halfway(tiny_model, lambda pid: os.kill(pid, signal.SIGKILL))
+def test_a_killed_run_samples_only_what_is_missing(tiny_model, engine):
+    status, _, family = stopped_halfway(
+        tiny_model, lambda pid: os.kill(pid, signal.SIGKILL), "--engine", engine
+    )
     kept = saved_rows("run/samples")
     assert status == -signal.SIGKILL and 0 < len(kept) < 600
-    wait_until(lambda: not still_running(family), 30)
-    again = cli("code", tiny_model, *LONG)
+    # Ray's two idle agents spend a fixed minute on telling a head that died with the driver.
+    assert set(survivors(family, 15)) <= {"ray::DashboardAgent", "ray::RuntimeEnvAgent"}
+    again = cli("code", tiny_model, *LONG, "--engine", engine)
     assert f"{600 - len(kept)} are new" in again.stdout, again.stderr
     assert "sampled 600/600" in again.stderr and "tested 600/600" in again.stderr
     rows = saved_rows("run/samples")
     assert rows[: len(kept)] == kept
     assert len(rows) == len({(row["task_id"], row["sample"]) for row in rows}) == 600
+    assert survivors(family, 70) == []
 
 
 def test_ctrl_c_keeps_what_is_finished_and_leaves_no_process(tiny_model, engine):
@@ -47,7 +51,7 @@ def test_ctrl_c_keeps_what_is_finished_and_leaves_no_process(tiny_model, engine)
     assert status == 130 and "the same command resumes" in errors and "Traceback" not in errors, errors
     assert 0 < len(saved_rows("run/samples")) < 600
     assert len(family) > 3
-    wait_until(lambda: not still_running(family), 5)
+    assert survivors(family, 5) == []
 
 
 def test_a_finished_run_starts_neither_ray_nor_the_model_even_to_grade_again(tiny_model):
