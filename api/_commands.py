@@ -9,30 +9,31 @@ from typing import Any, ParamSpec, TypeVar
 from pydantic import ValidationError
 
 from .schemas.errors import InputError
-from .schemas.results import Diagnosis, Result
+from .schemas.results import CodeResult, Diagnosis
 from .schemas.settings import CodeSettings, ExecuteSettings
 
 Arguments = ParamSpec("Arguments")
 Settings = TypeVar("Settings")
+Outcome = TypeVar("Outcome")
 
 
 def _takes(
     kind: Callable[Arguments, Settings],
-) -> Callable[[Callable[[Settings], Result]], Callable[Arguments, Result]]:
+) -> Callable[[Callable[[Settings], Outcome]], Callable[Arguments, Outcome]]:
     """Give a function the fields of a settings class as its parameters, checked before it runs."""
     signature = _signature(kind)
     build: Callable[..., Settings] = kind
 
-    def decorate(run: Callable[[Settings], Result]) -> Callable[Arguments, Result]:
+    def decorate(run: Callable[[Settings], Outcome]) -> Callable[Arguments, Outcome]:
         @wraps(run)
-        def command(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        def command(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Outcome:
             try:
                 settings = build(**signature.bind(*args, **kwargs).arguments)
             except ValidationError as error:
                 raise InputError("; ".join(map(_complaint, error.errors()))) from None
             return run(settings)
 
-        vars(command)["__signature__"] = signature
+        vars(command)["__signature__"] = signature.replace(return_annotation=run.__annotations__["return"])
         return command
 
     return decorate
@@ -49,7 +50,7 @@ def _signature(kind: Any) -> Signature:
         for field in fields(kind)
         for info in [kind.__pydantic_fields__[field.name]]
     ]
-    return Signature(sorted(parameters, key=lambda parameter: parameter.kind), return_annotation=Result)
+    return Signature(sorted(parameters, key=lambda parameter: parameter.kind))
 
 
 def _complaint(error: Any) -> str:
@@ -58,7 +59,7 @@ def _complaint(error: Any) -> str:
 
 
 @_takes(CodeSettings)
-def code(settings: CodeSettings) -> Result:
+def code(settings: CodeSettings) -> CodeResult:
     """Sample completions from a model, test them in sandboxes, and report pass@k."""
     from .cluster.code import run
 
@@ -66,7 +67,7 @@ def code(settings: CodeSettings) -> Result:
 
 
 @_takes(ExecuteSettings)
-def execute(settings: ExecuteSettings) -> Result:
+def execute(settings: ExecuteSettings) -> CodeResult:
     """Test samples that were made elsewhere, and report pass@k."""
     from .cluster.execute import run
 

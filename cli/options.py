@@ -57,7 +57,7 @@ def _parameter(name: str, field: Any) -> inspect.Parameter:
             flag,
             *_OTHER_NAMES.get(name, ()),
             help=field.description + (f" [default: {field.default}]" if has_default else ""),
-            metavar=choices or _PLACEHOLDERS.get(name, "N"),
+            metavar=choices or field.title or _PLACEHOLDERS.get(name, "N"),
             show_default=False,
         )
     default = inspect.Parameter.empty if field.is_required() else None

@@ -12,7 +12,7 @@ from ..report.progress import Progress
 from ..schemas.generation import Checkpoint, Prompt, Sampling, Setup
 from ..schemas.grading import Sandbox
 from ..schemas.keys import digest
-from ..schemas.results import Graded, Result
+from ..schemas.results import CodeResult, Graded
 from ..schemas.settings import CodeSettings
 from ..storage import checkpoints, items
 from ..storage.benchmarks import read_benchmark
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _USUAL_N = 10
 
 
-def run(settings: CodeSettings) -> Result:
+def run(settings: CodeSettings) -> CodeResult:
     n = settings.n or (_USUAL_N if settings.temperature else 1)
     ks = choose_k(settings.k, n, "-n")
     sampling = Sampling(

@@ -11,7 +11,7 @@ from ..evaluators.code.scoring import choose_k
 from ..report.progress import Progress
 from ..schemas.errors import InputError
 from ..schemas.grading import Sandbox
-from ..schemas.results import Result
+from ..schemas.results import CodeResult
 from ..schemas.settings import ExecuteSettings
 from ..storage import items
 from ..storage.benchmarks import read_benchmark
@@ -22,7 +22,7 @@ from .outcome import conclude, open_folder
 from .pump import pump
 
 
-def run(settings: ExecuteSettings) -> Result:
+def run(settings: ExecuteSettings) -> CodeResult:
     items.check_target(settings.items, settings.samples, settings.benchmark)
     benchmark = Benchmark(
         str(settings.benchmark), *read_benchmark(str(settings.benchmark), settings.encoding)

@@ -12,7 +12,7 @@ from .. import __version__
 from ..evaluators.code.scoring import Tally
 from ..schemas import tables
 from ..schemas.keys import digest
-from ..schemas.results import Graded, Result
+from ..schemas.results import CodeResult, Graded
 from ..schemas.settings import GradingSettings
 from ..storage import items
 from ..storage.run_folder import RunFolder
@@ -40,7 +40,7 @@ def conclude(
     describe: Describe,
     notes: Sequence[str] = (),
     sampled: int = 0,
-) -> Result:
+) -> CodeResult:
     """`described` holds the command's own settings, which with the shared ones name the results."""
     problems, tally = grading.benchmark.problems, Tally()
     described |= {
@@ -77,16 +77,16 @@ def conclude(
     count = len(tally.samples)
     if count < len(problems):
         notes = [f"A subset: {count} of the {len(problems)} problems of {grading.benchmark.name}.", *notes]
-    result = Result(
+    result = CodeResult(
         tally.metrics(ks),
         count,
-        described | {"subset": count < len(problems)},
-        dict(tally.kinds.most_common()),
-        sampled,
-        grading.programs_run,
-        list(notes),
-        folder.location,
-        partial(folder.read_table, name),
+        settings=described | {"subset": count < len(problems)},
+        notes=list(notes),
+        folder=folder.location,
+        verdicts=dict(tally.kinds.most_common()),
+        sampled=sampled,
+        tested=grading.programs_run,
+        _read=partial(folder.read_table, name),
     )
     folder.write_json(name, {"command": command, **result.to_dict(), "verdicts": result.verdicts})
     return result

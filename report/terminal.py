@@ -1,6 +1,8 @@
 """Results as text for a terminal."""
 
-from ..schemas.results import Diagnosis, Result
+from rich.cells import cell_len, set_cell_size
+
+from ..schemas.results import CodeResult, Diagnosis, Result, Scores
 
 
 def printable(text: str) -> str:
@@ -9,17 +11,25 @@ def printable(text: str) -> str:
 
 
 def result_lines(result: Result) -> list[str]:
-    width = max(map(len, result.metrics))
-    lines = [f"{'':{width}}   value   95% interval"]
-    lines += [
-        f"{name:{width}}  {m.value:.4f}   {m.low:.4f} - {m.high:.4f}" for name, m in result.metrics.items()
+    parts: dict[str, Scores] = {f"{name} ({scores.count})": scores for name, scores in result.groups.items()}
+    rows = [("", "", "value", "95% interval")]
+    for group, scores in [*parts.items(), ("overall" if parts else "", result)]:
+        for at, (name, m) in enumerate(scores.metrics.items()):
+            rows.append(
+                ("" if at else printable(group), name, f"{m.value:.4f}", f"{m.low:.4f} - {m.high:.4f}")
+            )
+    first, second, third = (max(cell_len(row[at]) for row in rows) for at in range(3))
+    lines = [
+        f"{set_cell_size(group, first and first + 2)}{name:{second}}  {value:>{third}}   {interval}"
+        for group, name, value, interval in rows
     ]
+    lines += ["", *(_code_lines(result) if isinstance(result, CodeResult) else result.notes)]
+    return [*lines, f"Run folder: {result.folder}"] if result.folder else lines
+
+
+def _code_lines(result: CodeResult) -> list[str]:
     kinds = ", ".join(f"{count} {kind}" for kind, count in result.verdicts.items())
-    lines += [
-        "",
-        f"{result.count} problems, {sum(result.verdicts.values())} samples: {kinds}.",
-        *result.notes,
-    ]
+    lines = [f"{result.count} problems, {sum(result.verdicts.values())} samples: {kinds}.", *result.notes]
     settings = result.settings
     if "model" in settings:
         how = (
@@ -30,7 +40,7 @@ def result_lines(result: Result) -> list[str]:
         )
     elif settings["samples"] is None:
         lines += [f"{task_id}: {outcome}" for task_id, outcome in result.failures()]
-    return [*lines, f"Isolation: {', '.join(settings['isolation'])}.", f"Run folder: {result.folder}"]
+    return [*lines, f"Isolation: {', '.join(settings['isolation'])}."]
 
 
 def diagnosis_lines(diagnosis: Diagnosis) -> list[str]:

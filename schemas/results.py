@@ -26,31 +26,50 @@ class Graded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Result:
+class Scores:
     metrics: dict[str, Metric]
-    count: int  # problems
+    count: int  # problems, items, documents or pairs
+
+    def to_dict(self) -> dict[str, Any]:
+        metrics = {name: asdict(metric) for name, metric in self.metrics.items()}
+        return {"metrics": metrics, "count": self.count}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Scores):
     settings: dict[str, Any]
-    verdicts: dict[str, int]  # samples by kind of verdict
-    sampled: int  # samples made by this call; the others came from the run folder
-    tested: int  # programs run by this call
-    notes: list[str]
-    folder: str
+    groups: dict[str, Scores] = field(default_factory=dict)  # by capability, or by a column
+    details: dict[str, Any] = field(default_factory=dict)  # a command's own keys in the JSON
+    notes: list[str] = field(default_factory=list)  # for a person
+    folder: str | None = None
     _read: Callable[[], Any] = field(repr=False, compare=False)
 
     def to_arrow(self) -> Any:
-        """Return a `pyarrow.Table` with one row per sample, in input order."""
+        """Return a `pyarrow.Table` with one row per item, in input order."""
         return self._read()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        groups = {name: scores.to_dict() for name, scores in self.groups.items()}
+        return (
+            super().to_dict()
+            | {"settings": self.settings}
+            | ({"groups": groups} if groups else {})
+            | self.details
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeResult(Result):
+    verdicts: dict[str, int]  # samples by kind of verdict
+    sampled: int  # samples made by this call; the others came from the run folder
+    tested: int  # programs run by this call
 
     def failures(self) -> Iterator[tuple[str, str]]:
         """Yield the task id and the result of each sample that did not pass."""
         for row in self.to_arrow().select(["task_id", "passed", "result"]).to_pylist():
             if not row["passed"]:
                 yield row["task_id"], row["result"]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `--json` prints."""
-        metrics = {name: asdict(metric) for name, metric in self.metrics.items()}
-        return {"metrics": metrics, "count": self.count, "settings": self.settings}
 
 
 @dataclass(frozen=True)

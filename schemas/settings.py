@@ -11,10 +11,10 @@ from pydantic.dataclasses import dataclass
 
 from .grading import Limits
 
-_CONFIG = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+CONFIG = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     """Take `1,10` and a single value for a list."""
     if isinstance(value, str):
         return value.replace(",", " ").replace("，", " ").split()
@@ -33,16 +33,16 @@ def _known_encoding(name: str) -> str:
 
 
 Location = Annotated[str | Path, AfterValidator(str)]
-Names = Annotated[Sequence[str], BeforeValidator(_listed)]
+Names = Annotated[Sequence[str], BeforeValidator(listed)]
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class RunSettings:
     out: Location | None = Field(
         default=None, description="Run folder. By default, one under ./stagewise-runs named after the input."
     )
     address: str | None = Field(default=None, description="Ray cluster to run on: HOST:PORT, or auto.")
-    limit: PositiveInt | None = Field(default=None, description="Use only the first N problems.")
+    limit: PositiveInt | None = Field(default=None, description="Use only the first N items.")
     items: Location | None = Field(default=None, description="Write one JSON line per item to this file.")
     encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
         default="utf-8", description="Text encoding of the input files."
@@ -50,16 +50,16 @@ class RunSettings:
     quiet: bool = Field(default=False, description="Show no progress.")
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class GradingSettings(RunSettings):
     benchmark: Location = Field(
         default="humaneval",
         description="humaneval, humaneval+, mbpp, mbpp-sanitized, mbpp+, or a file of problems.",
     )
-    tasks: Annotated[Sequence[str | int], BeforeValidator(_listed)] = Field(
+    tasks: Annotated[Sequence[str | int], BeforeValidator(listed)] = Field(
         default=(), description="Use only these problems, such as 23,53."
     )
-    k: Annotated[Sequence[PositiveInt], BeforeValidator(_listed)] = Field(
+    k: Annotated[Sequence[PositiveInt], BeforeValidator(listed)] = Field(
         default=(), description="Report pass@k for these k. By default 1, 10 and 100, as far as n allows."
     )
     timeout: float = Field(
@@ -85,7 +85,7 @@ class GradingSettings(RunSettings):
         return Limits(self.timeout, self.memory, tuple(sorted(self.packages)))
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class ModelSettings(RunSettings):
     model: Location = Field(kw_only=False, description="A hub name or a local folder.")
     engine: Literal["auto", "vllm", "transformers"] = Field(
@@ -109,7 +109,7 @@ class ModelSettings(RunSettings):
     )
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class CodeSettings(GradingSettings, ModelSettings):
     n: int | None = Field(
         default=None,
@@ -128,7 +128,7 @@ class CodeSettings(GradingSettings, ModelSettings):
     )
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class ExecuteSettings(GradingSettings):
     samples: Location | None = Field(
         default=None, kw_only=False, description="A samples file of human-eval, evalplus or bigcode."
