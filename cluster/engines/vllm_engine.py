@@ -10,8 +10,9 @@ from typing import Any
 from ...schemas.generation import Placement, Request, Setup
 
 _ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_MAX_STOP_STRINGS": "64"}
-# By default vLLM's CPU build compiles the model and takes most of the machine's memory for its cache.
-_ON_CPU = {"enforce_eager": True, "kv_cache_memory_bytes": 4 << 30}
+# By default vLLM's CPU build compiles the model and takes most of the machine's memory for its cache. It
+# crashes when it splits the prompt of a seeded request over two steps.
+_ON_CPU = {"enforce_eager": True, "kv_cache_memory_bytes": 4 << 30, "enable_chunked_prefill": False}
 
 
 def engine_arguments(folder: str, setup: Setup, placement: Placement, longest: int) -> dict[str, Any]:
