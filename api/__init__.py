@@ -1,6 +1,6 @@
 """Evaluate each stage of building a task-specific language model."""
 
-from ._commands import code, doctor, execute
+from ._commands import bench, cloze, code, doctor, execute, perplexity, similarity
 from .schemas.errors import InputError, RunError, StagewiseError
 from .schemas.results import CodeResult, Diagnosis, Metric, Result, Scores
 
@@ -14,7 +14,11 @@ __all__ = [
     "RunError",
     "Scores",
     "StagewiseError",
+    "bench",
+    "cloze",
     "code",
     "doctor",
     "execute",
+    "perplexity",
+    "similarity",
 ]

@@ -9,8 +9,15 @@ from typing import Any, ParamSpec, TypeVar
 from pydantic import ValidationError
 
 from .schemas.errors import InputError
-from .schemas.results import CodeResult, Diagnosis
-from .schemas.settings import CodeSettings, ExecuteSettings
+from .schemas.results import CodeResult, Diagnosis, Result
+from .schemas.settings import (
+    BenchSettings,
+    ClozeSettings,
+    CodeSettings,
+    ExecuteSettings,
+    PerplexitySettings,
+    SimilaritySettings,
+)
 
 Arguments = ParamSpec("Arguments")
 Settings = TypeVar("Settings")
@@ -70,6 +77,38 @@ def code(settings: CodeSettings) -> CodeResult:
 def execute(settings: ExecuteSettings) -> CodeResult:
     """Test samples that were made elsewhere, and report pass@k."""
     from .cluster.execute import run
+
+    return run(settings)
+
+
+@_takes(PerplexitySettings)
+def perplexity(settings: PerplexitySettings) -> Result:
+    """Score a corpus: cross-entropy, perplexity and bits per byte."""
+    from .cluster.perplexity import run
+
+    return run(settings)
+
+
+@_takes(ClozeSettings)
+def cloze(settings: ClozeSettings) -> Result:
+    """Measure how often a model fills in a last word or a blank."""
+    from .cluster.cloze import run
+
+    return run(settings)
+
+
+@_takes(BenchSettings)
+def bench(settings: BenchSettings) -> Result:
+    """Score a model on your own multiple-choice or open questions."""
+    from .cluster.bench import run
+
+    return run(settings)
+
+
+@_takes(SimilaritySettings)
+def similarity(settings: SimilaritySettings) -> Result:
+    """Score predictions against references, as text or as code."""
+    from .cluster.similarity import run
 
     return run(settings)
 

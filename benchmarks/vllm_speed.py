@@ -34,12 +34,12 @@ def replica(model: str, prompts: list[Prompt], seeds: list[int], n: int) -> floa
             Replicas(checkpoints.find(model), ModelSettings(model=model, replicas=1), Progress(quiet=True))
         ) as crew,
     ):
-        crew.load(SETUP, prompts, SAMPLING, n * len(prompts))
         draws = [
             Draw(prompt, SAMPLING, seed + i)
             for prompt, seed in zip(prompts, seeds, strict=True)
             for i in range(n)
         ]
+        crew.load(SETUP, draws, len(draws))
         started = time.perf_counter()
         tokens = sum(future.result().tokens for future in [crew.submit(draw) for draw in draws])
         return tokens / (time.perf_counter() - started)

@@ -10,9 +10,16 @@ from typing import Any
 
 import typer
 
-from .. import Result, StagewiseError, code, doctor, execute
+from .. import Result, StagewiseError, bench, cloze, code, doctor, execute, perplexity, similarity
 from ..report.terminal import diagnosis_lines, printable, result_lines
-from ..schemas.settings import CodeSettings, ExecuteSettings
+from ..schemas.settings import (
+    BenchSettings,
+    ClozeSettings,
+    CodeSettings,
+    ExecuteSettings,
+    PerplexitySettings,
+    SimilaritySettings,
+)
 from .options import AsJson, parameters
 
 _INTERRUPTED = 130
@@ -47,6 +54,10 @@ def _add(function: Callable[..., Result], settings: type) -> None:
 
 _add(code, CodeSettings)
 _add(execute, ExecuteSettings)
+_add(perplexity, PerplexitySettings)
+_add(cloze, ClozeSettings)
+_add(bench, BenchSettings)
+_add(similarity, SimilaritySettings)
 
 
 @app.command("doctor", help=doctor.__doc__)

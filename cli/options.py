@@ -14,7 +14,15 @@ _OTHER_NAMES = {
 }
 _PLACEHOLDERS = {
     "address": "HOST:PORT",
+    "against": "FILE_OR_GROUP",
     "benchmark": "NAME_OR_FILE",
+    "by": "COLUMN",
+    "codebleu_weights": "W,W,W,W",
+    "field": "NAME",
+    "language": "NAME",
+    "metrics": "NAME,NAME",
+    "references": "FILE,FILE",
+    "stop": "TEXT",
     "encoding": "NAME",
     "engine_args": "JSON",
     "items": "FILE",
@@ -36,6 +44,7 @@ def parameters(settings: Any) -> list[inspect.Parameter]:
     """Values pass on as text, so that the settings class alone checks them. None means not given."""
     fields = settings.__pydantic_fields__
     own = [name for owner in settings.__mro__ for name in vars(owner).get("__annotations__", ())]
+    own.sort(key=lambda name: list(fields).index(name) if fields[name].kw_only is False else len(fields))
     as_json = inspect.Parameter("json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)
     return [*(_parameter(name, fields[name]) for name in own), as_json]
 
@@ -57,7 +66,7 @@ def _parameter(name: str, field: Any) -> inspect.Parameter:
             flag,
             *_OTHER_NAMES.get(name, ()),
             help=field.description + (f" [default: {field.default}]" if has_default else ""),
-            metavar=choices or field.title or _PLACEHOLDERS.get(name, "N"),
+            metavar=choices or _PLACEHOLDERS.get(name, "N"),
             show_default=False,
         )
     default = inspect.Parameter.empty if field.is_required() else None

@@ -19,6 +19,9 @@ from .resources import ACTOR_CPUS
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
+_ATTEMPTS = 3
+_LOST = (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError)
+
 
 class Host:
     """The actor. Tasks come and answers go in batches, so that Ray's cost per call is shared."""
@@ -50,30 +53,40 @@ class Host:
 @dataclass
 class _Member:
     actor: Any
-    capacity: int
-    futures: dict[int, Future[Any]] = field(default_factory=dict)
+    start: Callable[[Any], Any]  # starts an actor's worker, and gives its capacity and facts about it
+    share: int | None
+    capacity: int = 0
+    is_ready: bool = False
+    load: int = 0
+    tasks: dict[int, tuple[Any, Future[Any]]] = field(default_factory=dict)
 
 
 class Crew(Generic[Task, Answer]):
-    """Gives each actor as many tasks as keep it busy, and more only as it answers."""
+    """Gives each actor as many tasks as keep it busy, and more only as it answers. A lost one is replaced."""
 
     def __init__(self, role: str) -> None:
         self.capacity = 0
         self._role = role
-        self._actors: list[Any] = []
+        self._options: dict[Any, dict[str, Any]] = {}  # with which each actor was hired
         self._members: list[_Member] = []
         self._waiting: deque[tuple[Task, Future[Answer]]] = deque()
         self._events: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._first: Future[Any] = Future()
         self._failure: BaseException | None = None
+        self._losses = 0  # since the last answer
         self._numbers = count()
         self._thread = threading.Thread(target=self._dispatch, daemon=True)
         self._thread.start()
 
+    def weight(self, task: Task) -> int:
+        """How much of an actor's capacity the task takes."""
+        return 1
+
     def hire(self, **options: Any) -> Any:
         host: Any = ray.remote(Host)
-        self._actors.append(host.options(num_cpus=ACTOR_CPUS, max_concurrency=4, **options).remote())
-        return self._actors[-1]
+        actor = host.options(num_cpus=ACTOR_CPUS, max_concurrency=4, **options).remote()
+        self._options[actor] = options
+        return actor
 
     def wait(self, reference: Any) -> Any:
         """Return the result of a call to an actor, or raise its error in a user's terms."""
@@ -82,18 +95,10 @@ class Crew(Generic[Task, Answer]):
         except ray.exceptions.RayError as error:
             raise self._explained(error) from None
 
-    def enlist(self, actor: Any, ready: Any, share: int | None = None) -> None:
-        """The actor gets work once `ready` gives its capacity and facts about it."""
-
-        def join(reply: tuple[int, Any]) -> None:
-            member = _Member(actor, min(reply[0], share or reply[0]))
-            self._members.append(member)
-            self.capacity += member.capacity
-            self._when(actor.collect.remote(), partial(self._answer, member))
-            if not self._first.done():
-                self._first.set_result(reply[1])
-
-        self._when(ready, join)
+    def enlist(self, actor: Any, start: Callable[[Any], Any], share: int | None = None) -> None:
+        """The actor gets work once the call that `start` makes has ended."""
+        self._members.append(member := _Member(actor, start, share))
+        self._when(member, start(actor), self._join)
 
     def first_facts(self) -> Any:
         """Wait until one actor is ready. The others join when they can."""
@@ -108,19 +113,49 @@ class Crew(Generic[Task, Answer]):
     def close(self) -> None:
         self._events.put(None)
         self._thread.join()
-        closing = [member.actor.close.remote() for member in self._members]
+        closing = [member.actor.close.remote() for member in self._members if member.is_ready]
         with suppress(ray.exceptions.RayError):
             ray.wait(closing, num_returns=len(closing), timeout=10)
-        for actor in self._actors:
+        for actor in self._options:
             ray.kill(actor)
 
-    def _when(self, reference: Any, then: Callable[[Any], None]) -> None:
-        reference.future().add_done_callback(lambda future: self._events.put(lambda: then(future.result())))
+    def _when(self, member: _Member, reference: Any, then: Callable[[_Member, Any], None]) -> None:
+        actor = member.actor
+
+        def event(future: Future[Any]) -> None:
+            if member.actor is actor:  # else it has been replaced, and its tasks are another's
+                try:
+                    then(member, future.result())
+                except _LOST as error:
+                    self._replace(member, error)
+
+        reference.future().add_done_callback(lambda future: self._events.put(partial(event, future)))
+
+    def _join(self, member: _Member, reply: tuple[int, Any]) -> None:
+        capacity = min(reply[0], member.share or reply[0])
+        self.capacity += capacity - member.capacity
+        member.capacity, member.is_ready = capacity, True
+        self._when(member, member.actor.collect.remote(), self._answer)
+        if not self._first.done():
+            self._first.set_result(reply[1])
 
     def _answer(self, member: _Member, answers: list[tuple[int, Answer]]) -> None:
-        self._when(member.actor.collect.remote(), partial(self._answer, member))
+        self._when(member, member.actor.collect.remote(), self._answer)
+        self._losses = 0
         for number, answer in answers:
-            member.futures.pop(number).set_result(answer)
+            task, future = member.tasks.pop(number)
+            member.load -= self.weight(task)
+            future.set_result(answer)
+
+    def _replace(self, member: _Member, error: Exception) -> None:
+        self._losses += 1
+        if self._losses >= _ATTEMPTS * len(self._members):  # the work itself kills them
+            raise error
+        ray.kill(member.actor)
+        self._waiting.extendleft(reversed(member.tasks.values()))
+        member.actor = self.hire(**self._options.pop(member.actor))
+        member.tasks, member.load, member.is_ready = {}, 0, False
+        self._when(member, member.start(member.actor), self._join)
 
     def _dispatch(self) -> None:
         while (event := self._events.get()) is not None:
@@ -135,19 +170,20 @@ class Crew(Generic[Task, Answer]):
                 self._fail(self._failure)
 
     def _feed(self) -> None:
-        for member in sorted(self._members, key=lambda member: len(member.futures)):
+        for member in sorted(self._members, key=lambda member: member.load):
             batch = []
-            while self._waiting and len(member.futures) < member.capacity:
+            while self._waiting and member.is_ready and member.load < member.capacity:
                 number = next(self._numbers)
-                task, member.futures[number] = self._waiting.popleft()
+                task, _ = member.tasks[number] = self._waiting.popleft()
+                member.load += self.weight(task)
                 batch.append((number, task))
             if batch:
-                self._when(member.actor.submit.remote(batch), lambda _: None)
+                self._when(member, member.actor.submit.remote(batch), lambda *_: None)
 
     def _fail(self, failure: BaseException) -> None:
         futures: list[Future[Any]] = [self._first]
         futures += [self._waiting.popleft()[1] for _ in range(len(self._waiting))]
-        futures += [future for member in self._members for future in member.futures.values()]
+        futures += [future for member in self._members for _, future in member.tasks.values()]
         for future in futures:
             if not future.done():
                 future.set_exception(failure)

@@ -1,29 +1,24 @@
 """`code`: sample completions on replicas, and test them while sampling goes on."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from contextlib import closing
+from typing import Any
 
 from ..evaluators.code.benchmark import Benchmark
 from ..evaluators.code.prompts import examples, prompt_for
 from ..evaluators.code.scoring import choose_k
-from ..report.progress import Progress
-from ..schemas.generation import Checkpoint, Prompt, Sampling, Setup
+from ..schemas.generation import Draw, Prompt, Sampling
 from ..schemas.grading import Sandbox
-from ..schemas.keys import digest
 from ..schemas.results import CodeResult, Graded
 from ..schemas.settings import CodeSettings
-from ..storage import checkpoints, items
+from ..storage import items
 from ..storage.benchmarks import read_benchmark
 from ..storage.ledger import Ledger
 from .grading import Grading, local_sandbox
-from .outcome import conclude, open_folder
+from .outcome import conclude
 from .pump import pump
 from .sampling import Drawing
-
-if TYPE_CHECKING:
-    from .crews import Replicas
+from .session import Session
 
 _USUAL_N = 10
 
@@ -38,37 +33,28 @@ def run(settings: CodeSettings) -> CodeResult:
     benchmark = _read(settings.benchmark, settings)
     prompts = _prompter(benchmark, settings)
     total = n * len(prompts(False))
-    checkpoint = checkpoints.find(str(settings.model))
-    folder = open_folder(settings, checkpoint.source)
-    asked = Setup(settings.engine, settings.dtype, settings.chat, settings.engine_args)
-    record = f"setups/{digest(checkpoint.identity, asked)}"
-    known = folder.read_json(record)
-    with closing(Ledger()) as ledger, Progress(settings.quiet) as progress:
-        with ExitStack() as stack:
-            cluster = _Cluster(settings, checkpoint, stack, progress)
-            setup = Setup(**known["setup"]) if known else cluster.replicas.settle(asked)
+    with closing(Ledger()) as ledger:
+        with Session(settings, settings.chat) as session:
+            folder, progress, setup = session.folder, session.progress, session.setup
             grading = Grading(benchmark, settings.limits, ledger)
-            drawing = Drawing(prompts(bool(setup.chat)), (checkpoint, setup), sampling, n, settings.seed)
+            drawing = Drawing(
+                prompts(bool(setup.chat)), (session.checkpoint, setup), sampling, n, settings.seed
+            )
             drawing.resume(folder, grading)
             grading.resume(folder)
             lanes: list[Any] = []
             if drawing.missing or grading.untested:
-                lanes.append((grading, cluster.sandbox(on_ray=bool(drawing.missing))))
+                lanes.append((grading, _sandbox(settings, session, on_ray=bool(drawing.missing))))
                 grading.record_isolation(lanes[0][1])
-            facts = known["ran_on"] if known else {}
             if drawing.missing:
-                facts = cluster.replicas.load(
-                    setup, list(drawing.prompts.values()), sampling, drawing.missing
-                )
-                lanes.append((drawing, cluster.replicas))
-            if drawing.missing or not known:
-                folder.write_json(record, {"model": checkpoint.source, "setup": vars(setup), "ran_on": facts})
+                draws = [Draw(prompt, sampling, 0) for prompt in drawing.prompts.values()]
+                lanes.append((drawing, session.load(draws, drawing.missing)))
             if lanes:
                 progress.follow("sampled", total, lambda: grading.samples)
                 progress.follow("tested", total, lambda: grading.samples - grading.untested)
-                stack.callback(folder.save)
+                session.callback(folder.save)
                 pump(lanes, folder.save_if_due)
-        described = {"model": settings.model, "weights": checkpoint.identity, **vars(setup), **facts, "n": n}
+        described = session.described() | {"n": n}
         described |= vars(sampling) | {
             name: getattr(settings, name) for name in ("seed", "shots", "shots_from")
         }
@@ -88,34 +74,11 @@ def run(settings: CodeSettings) -> CodeResult:
         )
 
 
-class _Cluster:
-    """Starts Ray and its actors only when one is asked for, so that a finished run starts nothing."""
-
-    def __init__(
-        self, settings: CodeSettings, checkpoint: Checkpoint, stack: ExitStack, progress: Progress
-    ) -> None:
-        self._settings, self._checkpoint = settings, checkpoint
-        self._stack, self._progress = stack, progress
-
-    @cached_property
-    def _crews(self) -> Any:
-        self._progress.status("Starting Ray" if self._settings.address is None else "Joining the Ray cluster")
-        from . import crews, startup
-
-        self._stack.enter_context(startup.connected(self._settings.address))
-        return crews
-
-    @cached_property
-    def replicas(self) -> "Replicas":
-        crew: Replicas = self._crews.Replicas(self._checkpoint, self._settings, self._progress)
-        return self._stack.enter_context(closing(crew))
-
-    def sandbox(self, on_ray: bool) -> Sandbox:
-        limits, workers = self._settings.limits, self._settings.workers
-        if not on_ray and self._settings.address is None:
-            return self._stack.enter_context(local_sandbox(limits, workers))
-        crew: Sandbox = self._crews.Sandboxes(limits, workers, self._progress)
-        return self._stack.enter_context(closing(crew))
+def _sandbox(settings: CodeSettings, session: Session, on_ray: bool) -> Sandbox:
+    if not on_ray and settings.address is None:
+        return session.enter_context(local_sandbox(settings.limits, settings.workers))
+    crew: Sandbox = session.crews.Sandboxes(settings.limits, settings.workers, session.progress)
+    return session.enter_context(closing(crew))
 
 
 def _read(source: object, settings: CodeSettings) -> Benchmark:

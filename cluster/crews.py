@@ -1,6 +1,7 @@
 """The two crews of a run: model replicas and sandboxes."""
 
 import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,13 +9,20 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..report.progress import Progress
 from ..schemas.errors import InputError
-from ..schemas.generation import Checkpoint, Draw, Prompt, Sample, Sampling, Setup
+from ..schemas.generation import Checkpoint, Setup
 from ..schemas.grading import Limits, Program, Verdict
+from ..schemas.questions import Excerpt, Task
 from ..schemas.settings import ModelSettings
 from .actors import Crew
 from .grading import local_sandbox
 from .replica import Replica
 from .resources import Resources
+
+_CHARACTERS_A_ROW = 512
+
+
+def _starting(factory: Callable[[], Any], step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda actor: actor.start.remote(factory, step)
 
 
 class Sandboxes(Crew[Program, Verdict]):
@@ -36,9 +44,7 @@ class Sandboxes(Crew[Program, Verdict]):
         for near, cpus in places or [(None, None)]:
             actor = self.hire(scheduling_strategy=near)
             factory = partial(local_sandbox, limits, workers or cpus)
-            self.enlist(
-                actor, actor.start.remote(factory, lambda sandbox: (sandbox.capacity, sandbox.layers))
-            )
+            self.enlist(actor, _starting(factory, lambda sandbox: (sandbox.capacity, sandbox.layers)))
         self._progress = progress
 
     @property
@@ -47,7 +53,7 @@ class Sandboxes(Crew[Program, Verdict]):
         return tuple(self.first_facts())
 
 
-class Replicas(Crew[Draw, Sample]):
+class Replicas(Crew[Task, Any]):
     def __init__(self, checkpoint: Checkpoint, settings: ModelSettings, progress: Progress) -> None:
         self._count, self._placement = Resources.now().plan(settings.replicas, settings.gpus_per_replica)
         super().__init__("replica")
@@ -63,14 +69,17 @@ class Replicas(Crew[Draw, Sample]):
         )
         return setup
 
-    def load(self, setup: Setup, prompts: list[Prompt], sampling: Sampling, draws: int) -> dict[str, Any]:
-        """Return facts about the first replica that is ready."""
+    def load(self, setup: Setup, examples: Sequence[Task], tasks: int | None) -> dict[str, Any]:
+        """The examples show how long tasks get. Return facts about the first replica that is ready."""
         self._await_leader()
-        count = min(self._count, draws)
+        count = min(self._count, tasks or self._count)
+        start = _starting(self._factory, lambda replica: replica.load(setup, examples))
         for actor in [self._leader, *(self._hire_replica() for _ in range(count - 1))]:
-            ready = actor.start.remote(self._factory, lambda replica: replica.load(setup, prompts, sampling))
-            self.enlist(actor, ready, share=math.ceil(draws / count))
+            self.enlist(actor, start, share=tasks and math.ceil(tasks / count))
         return dict(self.first_facts())
+
+    def weight(self, task: Task) -> int:
+        return 1 + len(task.text) // task.parts // _CHARACTERS_A_ROW if isinstance(task, Excerpt) else 1
 
     def _hire_replica(self) -> Any:
         return self.hire(num_gpus=self._placement.gpus, scheduling_strategy="SPREAD")

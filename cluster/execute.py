@@ -17,8 +17,9 @@ from ..storage import items
 from ..storage.benchmarks import read_benchmark
 from ..storage.ledger import Ledger
 from ..storage.reader import read_rows
+from ..storage.run_folder import open_folder
 from .grading import Grading, local_sandbox
-from .outcome import conclude, open_folder
+from .outcome import conclude
 from .pump import pump
 
 
@@ -36,7 +37,7 @@ def run(settings: ExecuteSettings) -> CodeResult:
         counts, content = _admit(given, grading, settings)
         rarest, n = counts.most_common()[-1]
         ks = choose_k(settings.k, n, f"the samples of {benchmark.problems[rarest].task_id}")
-        folder = open_folder(settings, settings.samples or settings.benchmark)
+        folder = open_folder(settings.out, settings.samples or settings.benchmark)
         grading.resume(folder)
         if grading.untested:
             progress.follow("tested", grading.samples, lambda: grading.samples - grading.untested)

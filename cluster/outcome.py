@@ -2,10 +2,8 @@
 
 import json
 import platform
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from .. import __version__
@@ -20,13 +18,6 @@ from .grading import Grading
 
 # Gives an item's own fields, `completion` among them.
 Describe = Callable[[Graded], dict[str, Any]]
-
-
-def open_folder(settings: GradingSettings, subject: str | Path) -> RunFolder:
-    if settings.out is not None:
-        return RunFolder(str(settings.out))
-    name = re.sub(r"(\.jsonl?|\.gz|\.parquet)+$", "", Path(subject).name)
-    return RunFolder(f"stagewise-runs/{name}")
 
 
 def conclude(
@@ -60,7 +51,7 @@ def conclude(
         "python": platform.python_version(),
     }
 
-    def rows(write_item: Callable[[dict[str, Any]], object]) -> Iterator[tuple[Any, ...]]:
+    def rows(write_item: items.Write) -> Iterator[tuple[Any, ...]]:
         for graded in grading.ledger.graded():
             problem, verdict, item = problems[graded.problem], graded.verdict, describe(graded)
             number = tally.samples[graded.problem]

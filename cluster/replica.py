@@ -1,19 +1,29 @@
-"""One copy of a model: it takes prompts as text and gives samples as text, on either engine."""
+"""One copy of a model: it takes tasks as text and answers them, on either engine."""
 
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..schemas.errors import InputError
-from ..schemas.generation import Checkpoint, Draw, Engine, Placement, Prompt, Request, Sample, Sampling, Setup
+from ..schemas.generation import (
+    Checkpoint,
+    Draw,
+    Engine,
+    Likelihood,
+    Placement,
+    Request,
+    Sample,
+    Sampling,
+    Setup,
+)
+from ..schemas.questions import Answer, Excerpt, Question, Task
 from ..storage import checkpoints
 from . import stopping
+from .futures import when_all
 
-_WINDOW_FIELDS = ("max_position_embeddings", "max_seq_len", "seq_length", "max_sequence_length")
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -26,47 +36,44 @@ class Replica:
         # Ray sets one thread, and torch reads that as it is imported, so the imports come after.
         threads = min(placement.threads, len(os.sched_getaffinity(0)))
         os.environ.update(_QUIET, OMP_NUM_THREADS=str(threads))
-        from transformers import AutoConfig
-
-        from .tokenizer import Tokenizer
+        from .framing import Framing
 
         self._checkpoint, self._placement = checkpoint, replace(placement, threads=threads)
-        folder = checkpoints.fetch(checkpoint, weights=False)
-        with self._loading():
-            self._config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
-            self._tokenizer = Tokenizer(folder, self._config)
-        windows = (getattr(self._config, name, None) for name in _WINDOW_FIELDS)
-        self._window: int = next(filter(None, windows), 1 << 30)
+        self._framing = Framing(checkpoint)
+        self._tokenizer = self._framing.tokenizer
 
     def settle(self, asked: Setup) -> Setup:
         from .engines import choice
 
         chat = self._tokenizer.is_chat if asked.chat is None else asked.chat
-        return replace(choice.settle(asked, self._config, self._placement), chat=chat)
+        setup = choice.settle(asked, self._framing.config, self._placement)
+        return replace(setup, chat=chat, window=self._framing.window)
 
-    def load(self, setup: Setup, prompts: list[Prompt], sampling: Sampling) -> tuple[int, dict[str, Any]]:
-        """Check the prompts, then load the weights. Return the capacity, and facts for the run's record."""
+    def load(self, setup: Setup, examples: Sequence[Task]) -> tuple[int, dict[str, Any]]:
+        """Check the examples, then load the weights. Return the capacity, and facts for the run's record."""
         from .engines import choice
+        from .framing import loading
 
-        lengths = {prompt.name: len(self._tokenizer.encode(prompt)) for prompt in prompts}
-        if long := [name for name, length in lengths.items() if length >= self._window]:
-            raise InputError(
-                f"The prompt of {long[0]} has {lengths[long[0]]} tokens, which leaves no room in the "
-                "model's window "
-                f"of {self._window} ({len(long)} of {len(lengths)} prompts are too long). "
-                f"Shorten it, use fewer --shots, or choose other problems with --tasks."
-            )
-        longest = min(self._window, max(lengths.values()) + sampling.max_new_tokens)
+        longest = max(map(self._framing.length, examples))
         start = choice.starter(setup, self._placement)
         folder = checkpoints.fetch(self._checkpoint, weights=True)
-        with self._loading():
+        with loading(self._checkpoint):
             self._engine: Engine = start(folder, longest)
         self.capacity = self._engine.capacity
         return self.capacity, choice.facts(setup, self._placement)
 
-    def submit(self, draw: Draw) -> Future[Sample]:
+    def submit(self, task: Task) -> Future[Any]:
+        """A draw gives a `Sample`, and the other tasks an `Answer`."""
+        if isinstance(task, Draw):
+            return self._sample(task)
+        return self._read(task) if isinstance(task, Excerpt) else self._answer(task)
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def _sample(self, draw: Draw) -> Future[Sample]:
         prompt, tokens = draw.prompt, self._tokenizer.encode(draw.prompt)
-        room = min(draw.sampling.max_new_tokens, self._window - len(tokens))
+        room = min(draw.sampling.max_new_tokens, self._framing.window - len(tokens))
         request = Request(
             tokens,
             draw.seed,
@@ -75,26 +82,42 @@ class Replica:
             partial(self._tokenizer.has_ended, prompt),
             stopping.hints(prompt),
         )
-        sample: Future[Sample] = Future()
-        self._engine.submit(request).add_done_callback(partial(self._finish, prompt, sample))
-        return sample
 
-    def close(self) -> None:
-        self._engine.close()
+        def finish(written: list[list[int]]) -> Sample:
+            text, ended = self._tokenizer.answer(prompt, written[0])
+            return Sample(text, len(written[0]), truncated=not ended)
 
-    def _finish(self, prompt: Prompt, sample: Future[Sample], tokens: Future[list[int]]) -> None:
-        try:
-            text, ended = self._tokenizer.answer(prompt, tokens.result())
-            sample.set_result(Sample(text, len(tokens.result()), truncated=not ended))
-        except Exception as error:
-            sample.set_exception(error)
+        return when_all([self._engine.submit(request)], finish)
 
-    @contextmanager
-    def _loading(self) -> Iterator[None]:
-        from safetensors import SafetensorError
+    def _answer(self, question: Question) -> Future[Answer]:
+        fitted = self._framing.fit(question)
+        answer = partial(Answer, dropped_shots=fitted.dropped_shots, lost_bytes=fitted.lost_bytes)
 
-        try:
-            yield
-        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-            cause = " ".join(str(error).strip().splitlines()[:2])
-            raise InputError(f"Cannot load the model {self._checkpoint.source}: {cause:.400}") from None
+        def written(samples: list[Sample]) -> Answer:
+            return answer([], [], samples[0].tokens, text=samples[0].text, truncated=samples[0].truncated)
+
+        def scored(found: list[Likelihood]) -> Answer:
+            tokens = sum(len(each.logprobs) for each in found)
+            return answer([_total(each.logprobs) for each in found], [each.greedy for each in found], tokens)
+
+        if fitted.spans:
+            return when_all(self._engine.score(fitted.spans), scored)
+        greedy = Sampling(0.0, 1.0, question.max_new_tokens)
+        return when_all([self._sample(Draw(fitted.prompt, greedy, 0))], written)
+
+    def _read(self, excerpt: Excerpt) -> Future[Answer]:
+        spans, unscored = self._framing.spans(excerpt)
+
+        def scored(found: list[Likelihood]) -> Answer:
+            values = [value for each in found for value in each.logprobs]
+            return Answer([_total(values)], [], len(values), math.hypot(*values) ** 2, lost_bytes=unscored)
+
+        return when_all(self._engine.score(spans), scored)
+
+
+def _total(logprobs: list[float]) -> float:
+    if not math.isfinite(total := sum(logprobs, 0.0)):
+        raise FloatingPointError(
+            "the model's scores are not finite; its weights are broken, or try --dtype float32"
+        )
+    return total

@@ -2,6 +2,7 @@
 
 import re
 
+from ..evaluators.reasoning import answer_start
 from ..schemas.generation import Prompt
 
 # How the line after a function usually starts.
@@ -42,7 +43,10 @@ def may_end(prompt: Prompt, tail: str) -> bool:
 
 def end(prompt: Prompt, shown: str, text: str) -> int | None:
     """Return where the answer ends in `text`, which a model wrote after `shown`; None if it goes on."""
-    places = [text.find(stop) for stop in prompt.stop if stop in text]
+    start = answer_start(text) if prompt.is_question else 0
+    if start is None:
+        return None
+    places = [at for stop in prompt.stop if (at := text.find(stop, start)) >= 0]
     if prompt.stop_at_dedent:
         depth = 0
         for match in _LEXEME.finditer(shown + text):

@@ -9,11 +9,12 @@ from typing import Any
 from transformers import AutoTokenizer, GenerationConfig
 
 from ..schemas.errors import InputError
-from ..schemas.generation import Prompt
+from ..schemas.generation import Prompt, Span
 from . import stopping
 
 _CONTEXT = 4  # tokens decoded before new ones, without which SentencePiece drops a leading space
 _TAIL = 12  # tokens that hold any stop string
+_JOIN = 96  # characters of a context that decide how a continuation is tokenized
 _MARK = "Zq9"
 
 
@@ -35,6 +36,10 @@ class Tokenizer:
         added = self._inner.added_tokens_decoder.items()
         special = {token for token, entry in added if entry.special and "think>" not in entry.content}
         self._special = frozenset((special | set(self._inner.all_special_ids)) - {self._inner.unk_token_id})
+        starts = [self._inner.bos_token_id, self._inner.eos_token_id, *sorted(self._declared_ends)]
+        self._start: int | None = next((token for token in starts if token is not None), None)
+        usual = self._inner.encode("def")  # what follows the text, such as an end token, is never wanted
+        self._usual_lead: list[int] = usual[: usual.index(self._ids("def")[0])]
         self.encode = lru_cache(maxsize=4096)(self._encode)
 
     @property
@@ -47,7 +52,7 @@ class Tokenizer:
         return frozenset(self._declared_ends | (self._turn_end if prompt.turns else self._special))
 
     def has_ended(self, prompt: Prompt, tokens: list[int]) -> bool:
-        if not stopping.hints(prompt) or not stopping.may_end(prompt, self._decode(tokens[-_TAIL:])):
+        if not stopping.hints(prompt) or not stopping.may_end(prompt, self.decode(tokens[-_TAIL:])):
             return False
         return stopping.end(prompt, _shown(prompt), self._continuation(prompt, tokens)) is not None
 
@@ -61,17 +66,63 @@ class Tokenizer:
             text = text[: cut + 1] if text[cut] == "\n" else text[:cut]
         return _beyond(prompt.text[len(_shown(prompt)) :], text), cut is not None or length is not None
 
+    def spans(self, prompt: Prompt, continuations: Sequence[str]) -> list[Span]:
+        """Each is the whole text's own tokens. All are scored from where the first leaves the prompt's."""
+        text = self._text(prompt)
+        # White space belongs to the token after it. A template's own is as the model learned it.
+        context = text if prompt.turns else text.rstrip()
+        gap, lead = text[len(context) :], self._lead(prompt, context)
+        own = self._ids(context)
+        wholes = [self._joined(context, own, gap + continuation) for continuation in continuations]
+        start = len(own)
+        for whole in wholes:
+            start = min(start, len(whole) - 1)
+            while whole[:start] != own[:start]:
+                start -= 1
+        if not (lead or start):  # a first token can only be scored after a start token
+            lead = self.start()
+        return [Span((*lead, *whole), len(lead) + start) for whole in wholes]
+
+    def document(self, text: str, bos: bool) -> tuple[list[int], int]:
+        """Return the tokens, and how many bytes the first one holds, which nothing predicts."""
+        tokens = self._ids(text)
+        if bos and tokens[:1] != self.start():
+            return self.start() + tokens, 0
+        return tokens, len(os.path.commonprefix([text, self.decode(tokens[:1])]).encode())  # noqa: RUF071
+
+    def start(self) -> list[int]:
+        """A model with no start token saw its documents begin after an end token."""
+        if self._start is None:
+            raise InputError("The model has neither a start token nor an end token. Pass --no-bos.")
+        return [self._start]
+
     def _encode(self, prompt: Prompt) -> tuple[int, ...]:
-        if prompt.turns:  # the template alone decides on BOS
-            return tuple(self._ids(self._render(prompt.turns, add_generation_prompt=True)))
-        tokens = self._inner.encode(_shown(prompt))
-        if len(tokens) > 1 and tokens[-1] == self._inner.eos_token_id:
-            tokens.pop()  # the tokenizer was saved from training with add_eos_token
-        return tuple(tokens)
+        text = self._text(prompt) if prompt.turns else _shown(prompt)
+        return (*self._lead(prompt, text), *self._ids(text))
+
+    def _text(self, prompt: Prompt) -> str:
+        if prompt.turns:
+            return self._render(prompt.turns, prompt.system, add_generation_prompt=True)
+        return prompt.text
+
+    def _lead(self, prompt: Prompt, text: str) -> list[int]:
+        """What comes before the text's own tokens. A template alone decides on BOS."""
+        if prompt.turns or prompt.bos is False:
+            return []
+        lead = self.start() if prompt.bos else self._usual_lead
+        return [] if lead and text.startswith(self.decode(lead)) else lead
+
+    def _joined(self, context: str, own: list[int], continuation: str) -> list[int]:
+        """Tokenizing only the end of a long context again is enough if nothing merges at the join."""
+        tail = context[-_JOIN:]
+        before, after = self._ids(tail), self._ids(tail + continuation)
+        if after[: len(before)] == before and before[-_CONTEXT:] == own[-_CONTEXT:]:
+            return own + after[len(before) :]
+        return self._ids(context + continuation)
 
     def _continuation(self, prompt: Prompt, tokens: Sequence[int]) -> str:
         context = self.encode(prompt)[-_CONTEXT:]
-        before, whole = self._decode(context), self._decode([*context, *tokens])
+        before, whole = self.decode(context), self.decode([*context, *tokens])
         text = _beyond(before, whole)
         # A template that opens the reasoning itself leaves the reply without that tag.
         return "<think>" + text if prompt.turns and before.rstrip().endswith("<think>") else text
@@ -82,16 +133,17 @@ class Tokenizer:
         after = self._render(("Hello", _MARK)).rpartition(_MARK)[2].strip()
         return set(self._ids(after)[:1]) & self._special
 
-    def _render(self, turns: tuple[str, ...], **options: bool) -> str:
+    def _render(self, turns: tuple[str, ...], system: str = "", **options: bool) -> str:
         if not self._inner.chat_template:
             raise InputError("--chat needs a chat template, and this model has none")
         messages = [{"role": ("user", "assistant")[at % 2], "content": turn} for at, turn in enumerate(turns)]
+        messages[:0] = [{"role": "system", "content": system}] if system else []
         return str(self._inner.apply_chat_template(messages, tokenize=False, **options))
 
     def _ids(self, text: str) -> list[int]:
-        return list(self._inner.encode(text, add_special_tokens=False))
+        return list(self._inner.encode(text, add_special_tokens=False, verbose=False))
 
-    def _decode(self, tokens: Sequence[int]) -> str:
+    def decode(self, tokens: Sequence[int]) -> str:
         return str(self._inner.decode(list(tokens), clean_up_tokenization_spaces=False))
 
 

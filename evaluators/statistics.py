@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ..schemas.results import Metric
 
@@ -36,3 +37,48 @@ def _quantile(scores: list[float], level: float) -> float:
         return mean
     weight = mean * (1 - mean) / variance - 1
     return float(betaincinv(mean * weight, (1 - mean) * weight, level))
+
+
+def average(metrics: Sequence[Metric]) -> Metric:
+    """Return the mean of independent scores. The distances to their interval's ends add as variances do."""
+    value = math.fsum(metric.value for metric in metrics) / len(metrics)
+    below = math.hypot(*(metric.value - metric.low for metric in metrics)) / len(metrics)
+    above = math.hypot(*(metric.high - metric.value for metric in metrics)) / len(metrics)
+    return Metric(value, value - below, value + above)
+
+
+def exponential(metric: Metric) -> Metric:
+    return Metric(*(math.exp(min(value, 700)) for value in (metric.value, metric.low, metric.high)))
+
+
+@dataclass
+class Ratio:
+    """The ratio of two sums over a stream of items, neither negative, with a delta-method t interval."""
+
+    count: int = 0
+    top: float = 0.0
+    bottom: float = 0.0
+    top_squares: float = 0.0
+    products: float = 0.0
+    bottom_squares: float = 0.0
+
+    @classmethod
+    def of_mean(cls, count: int, total: float, squares: float) -> "Ratio":
+        return cls(count, total, count, squares, total, count)
+
+    def add(self, top: float, bottom: float) -> None:
+        self.count += 1
+        self.top, self.bottom = self.top + top, self.bottom + bottom
+        self.top_squares += top * top
+        self.products += top * bottom
+        self.bottom_squares += bottom * bottom
+
+    def metric(self) -> Metric:
+        from scipy.special import stdtrit
+
+        value, reach = self.top / self.bottom, 0.0
+        if self.count > 1:
+            residual = max(0.0, self.top_squares - 2 * value * self.products + value**2 * self.bottom_squares)
+            error = math.sqrt(residual * self.count / (self.count - 1)) / self.bottom
+            reach = float(stdtrit(self.count - 1, 0.975)) * error
+        return Metric(value, min(value, max(0.0, value - reach)), value + reach)

@@ -13,7 +13,7 @@ _BRIEF_SECONDS = 2.0  # a status that lasts less than this is not worth a line i
 
 class _Counter(NamedTuple):
     name: str
-    total: int
+    total: int | None  # a stream has none
     read: Callable[[], int]
     first: int
     started: float
@@ -21,6 +21,8 @@ class _Counter(NamedTuple):
     def figures(self) -> str:
         done = self.read()
         rate = (done - self.first) / max(time.monotonic() - self.started, 1e-9)
+        if self.total is None:
+            return f"{done:,}, {rate:,.0f}/s"
         left = timedelta(seconds=round((self.total - done) / rate)) if rate > 0 else "?"
         return f"{done}/{self.total}, {rate:.1f}/s, {left} left"
 
@@ -46,7 +48,7 @@ class Progress:
     def status(self, text: str) -> None:
         self._status, self._since = text, time.monotonic()
 
-    def follow(self, name: str, total: int, read: Callable[[], int]) -> None:
+    def follow(self, name: str, total: int | None, read: Callable[[], int]) -> None:
         self._status = ""
         self._counters.append(_Counter(name, total, read, read(), time.monotonic()))
 

@@ -1,5 +1,7 @@
 """Results as text for a terminal."""
 
+from unicodedata import category
+
 from rich.cells import cell_len, set_cell_size
 
 from ..schemas.results import CodeResult, Diagnosis, Result, Scores
@@ -7,10 +9,15 @@ from ..schemas.results import CodeResult, Diagnosis, Result, Scores
 
 def printable(text: str) -> str:
     """Text from users and models must not act on the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return "".join(
+        char if char.isprintable() or char == "\t" or category(char) == "Zs" else repr(char)[1:-1]
+        for char in text
+    )
 
 
 def result_lines(result: Result) -> list[str]:
+    if not result.metrics:
+        return result.notes
     parts: dict[str, Scores] = {f"{name} ({scores.count})": scores for name, scores in result.groups.items()}
     rows = [("", "", "value", "95% interval")]
     for group, scores in [*parts.items(), ("overall" if parts else "", result)]:

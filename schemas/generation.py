@@ -1,6 +1,7 @@
 """Prompts, samples and the protocol of an engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -22,6 +23,7 @@ class Setup:
     dtype: str = "auto"
     chat: bool | None = None
     engine_args: dict[str, Any] = field(default_factory=dict)
+    window: int = 0  # the most tokens that the model can see
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class Prompt:
     turns: tuple[str, ...] = ()  # user and assistant in alternation; the first and last are the user's
     stop: tuple[str, ...] = ()
     stop_at_dedent: bool = False  # the text ends inside a Python function, and the answer ends with it
+    is_question: bool = False  # the answer starts after any reasoning and white space
+    system: str = ""
+    bos: bool | None = None  # for plain text; None leaves it to the tokenizer
 
 
 class Draw(NamedTuple):
@@ -68,6 +73,18 @@ class Request(NamedTuple):
     stop_hints: tuple[str, ...]  # for an engine that cannot ask after every token: where to ask
 
 
+class Span(NamedTuple):
+    """Tokens to score from `start` on, which is at least 1. The last token is never run."""
+
+    tokens: tuple[int, ...]
+    start: int
+
+
+class Likelihood(NamedTuple):
+    logprobs: list[float]  # of each scored token
+    greedy: bool  # each was the likeliest
+
+
 @dataclass(frozen=True)
 class Placement:
     """What an engine is given to run on."""
@@ -78,3 +95,6 @@ class Placement:
 
 class Engine(Worker[Request, list[int]], Protocol):
     """Answers a request with the new tokens, the end token among them if one came."""
+
+    def score(self, spans: Sequence[Span]) -> list[Future[Likelihood]]:
+        """Spans that come together may share work."""

@@ -1,17 +1,45 @@
 """One record of a user's file, which knows where it came from."""
 
+import json
+import re
+import unicodedata
+from ast import literal_eval
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from .errors import InputError
+
+_STRING_THEN_STRING = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")(\s+(?=['"]))?""")
+
+
+@lru_cache(maxsize=1024)
+def field_name(name: str) -> str:
+    """`Task ID` is `task_id`."""
+    return "_".join(unicodedata.normalize("NFKC", name).lower().replace("-", " ").split())
+
+
+def structured(value: Any) -> Any:
+    """A table's cell holds a list as JSON, or as pandas prints it."""
+    if isinstance(value, str) and re.match(r"""\s*[\[{]\s*["'{]""", value):
+        # An array is printed with no commas, which Python would read as one string.
+        listed = _STRING_THEN_STRING.sub(lambda match: match[1] + "," * bool(match[2]), value.strip())
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return literal_eval(listed)
+    return value
 
 
 class Row:
     """Field names match in any letter case, and a null counts as absent."""
 
+    sheet = ""  # its name, in a workbook with several
+
     def __init__(self, place: str, value: Any) -> None:
         self.place, self.value = place, value
         fields = value if isinstance(value, dict) else {}
-        self._fields = {name.strip().lower(): item for name, item in fields.items()}
+        self._fields = {field_name(name): item for name, item in fields.items()}
 
     def __contains__(self, name: str) -> bool:
         return self._fields.get(name) is not None

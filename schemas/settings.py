@@ -2,11 +2,20 @@
 
 import codecs
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    SkipValidation,
+    model_validator,
+)
 from pydantic.dataclasses import dataclass
 
 from .grading import Limits
@@ -23,6 +32,19 @@ def listed(value: Any) -> Any:
 
 def _from_json(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
+
+
+def _stop_strings(value: Any) -> Any:
+    """A shell passes `\\n` as two characters."""
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.startswith('["') else [value.replace("\\n", "\n").replace("\\t", "\t")]
+
+
+def _paths(value: Any) -> Any:
+    if isinstance(value, (str, Path)):
+        return [value] if Path(value).exists() else str(value).split(",")
+    return value
 
 
 def _known_encoding(name: str) -> str:
@@ -48,6 +70,18 @@ class RunSettings:
         default="utf-8", description="Text encoding of the input files."
     )
     quiet: bool = Field(default=False, description="Show no progress.")
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class MetricSettings:
+    metrics: Names = Field(
+        default=(),
+        description="Similarity metrics: bleu, chrf, chrf++, meteor, meteor_nltk, rouge_l, ruby, codebleu.",
+    )
+    language: str | None = Field(
+        default=None,
+        description="For those: en, zh, python, java, csharp, javascript or cpp. By default, en or zh.",
+    )
 
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
@@ -94,10 +128,7 @@ class ModelSettings(RunSettings):
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = Field(
         default="auto", description="auto is the checkpoint's where the device runs it well, else float32."
     )
-    chat: bool | None = Field(
-        default=None, description="Use the model's chat template. By default, if it is a chat model."
-    )
-    seed: int = Field(default=0, description="Seed for sampling.")
+    seed: int = Field(default=0, description="Seed for sampling and resampling.")
     replicas: PositiveInt | None = Field(
         default=None, description="Copies of the model. By default one per free GPU, or one per CPU node."
     )
@@ -110,7 +141,14 @@ class ModelSettings(RunSettings):
 
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
-class CodeSettings(GradingSettings, ModelSettings):
+class ChatSettings(ModelSettings):
+    chat: bool | None = Field(
+        default=None, description="Use the model's chat template. By default, if it is a chat model."
+    )
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class CodeSettings(GradingSettings, ChatSettings):
     n: int | None = Field(
         default=None,
         ge=1,
@@ -141,3 +179,78 @@ class ExecuteSettings(GradingSettings):
         if self.check_references == (self.samples is not None):
             raise ValueError("give either a samples file or --check-references")
         return self
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class PerplexitySettings(ModelSettings):
+    corpus: Location = Field(kw_only=False, description="A file, folder, pattern or URI of text or records.")
+    field: str | None = Field(
+        default=None, description="The field with the text. By default text or content."
+    )
+    split: Literal["files", "paragraphs", "lines"] = Field(
+        default="files", description="What a document is in plain text."
+    )
+    window: PositiveInt | None = Field(
+        default=None, description="Tokens that the model sees at once. By default its own limit, up to 8192."
+    )
+    stride: PositiveInt | None = Field(
+        default=None, description="New tokens in each further window. By default, all."
+    )
+    bos: bool = Field(default=True, description="Start each document with the model's start token.")
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class QuestionSettings(ModelSettings):
+    bos: bool | None = Field(
+        default=None, description="Start plain prompts with a start token. By default, as the tokenizer does."
+    )
+    show_prompts: bool = Field(default=False, description="Print what the model would see, and stop.")
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class ClozeSettings(QuestionSettings):
+    file: Location = Field(
+        kw_only=False, description="Texts whose last word or marked blank is to be filled."
+    )
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class BenchSettings(MetricSettings, QuestionSettings, ChatSettings):
+    benchmark: Location = Field(kw_only=False, description="A file of questions and answers, or a folder.")
+    method: Literal["auto", "letter", "text", "reply"] = Field(
+        default="auto", description="How a choice is made: by the likeliest letter or text, or in a reply."
+    )
+    shots: int = Field(default=0, ge=0, description="Solved items to put before each question.")
+    shots_from: Location | None = Field(
+        default=None, description="A file or folder of them. By default a dev split, or else the file itself."
+    )
+    stop: Annotated[Sequence[Annotated[str, Field(min_length=1)]], BeforeValidator(_stop_strings)] = Field(
+        default=(), description="Where a written answer ends: one text, or a JSON list."
+    )
+    max_new_tokens: PositiveInt | None = Field(
+        default=None,
+        description="Longest answer. By default 256, or 512 in a chat; reasoning needs thousands.",
+    )
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class SimilaritySettings(MetricSettings, RunSettings):
+    pairs: Location | SkipValidation[Sequence[Mapping[str, Any]]] = Field(
+        kw_only=False, description="Rows of `prediction` and `references`, or a text file of predictions."
+    )
+    references: Annotated[Sequence[Location], BeforeValidator(_paths)] = Field(
+        default=(), description="Text files with a reference on each line."
+    )
+    tokenizer: Literal["auto", "13a", "zh", "code", "none"] = Field(
+        default="auto", description="How text is split into words. none splits at white space."
+    )
+    codebleu_weights: Annotated[
+        Sequence[NonNegativeFloat], BeforeValidator(listed), Field(min_length=4, max_length=4)
+    ] = Field(default=(0.25,) * 4, description="Of n-grams, weighted n-grams, syntax and data flow.")
+    by: str | None = Field(
+        default=None, description="Also score each group of rows with the same value here."
+    )
+    against: str | Path | None = Field(
+        default=None, description="A paired test against another system: its file, or one group of --by."
+    )
+    seed: int = Field(default=0, description="Seed for resampling.")

@@ -36,3 +36,39 @@ RESULTS = pa.schema(
         ("fields", _TEXT),
     ]
 )
+ANSWERS = pa.schema(
+    [
+        ("key", _TEXT),
+        ("loglikelihoods", pa.list_(pa.float64())),
+        ("greedy", pa.list_(pa.bool_())),
+        ("tokens", pa.int64()),
+        ("squares", pa.float64()),
+        ("text", _TEXT),
+        ("truncated", pa.bool_()),
+        ("dropped_shots", pa.int32()),
+        ("lost_bytes", pa.int64()),
+    ]
+)
+DOCUMENTS = pa.schema(
+    [
+        ("file", _TEXT),
+        ("position", pa.int64()),
+        ("text_key", _TEXT),
+        ("tokens", pa.int64()),
+        ("bytes", pa.int64()),
+        ("loglikelihood", pa.float64()),
+        ("cross_entropy", pa.float64()),
+        ("perplexity", pa.float64()),
+        ("bits_per_byte", pa.float64()),
+    ]
+)
+ITEMS = pa.schema(
+    [
+        ("item_key", _TEXT),
+        ("category", _TEXT),
+        ("prediction", _TEXT),
+        ("correct", pa.bool_()),
+        ("loglikelihoods", pa.list_(pa.float64())),
+        ("fields", _TEXT),
+    ]
+)

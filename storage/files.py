@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pyarrow import fs
-
-LOCAL = fs.LocalFileSystem()
-
 
 @contextmanager
-def replacing(path: str, system: Any = LOCAL) -> Iterator[Any]:
+def replacing(path: str, system: Any = None) -> Iterator[Any]:
     """Yield a binary stream whose content takes the place of `path` if the block ends well."""
+    from pyarrow import fs  # slow to import, and some commands write nothing
+
+    system = system or fs.LocalFileSystem()
     folder, name = os.path.split(path)
     draft = f"{folder}/.{name}.{uuid.uuid4().hex}.tmp"  # Parquet readers pass over names with a dot
     try:

@@ -11,7 +11,8 @@ from typing import Any
 from ..schemas.errors import InputError, RunError
 from .files import replacing
 
-_encode = json.JSONEncoder(ensure_ascii=False).encode
+Write = Callable[[dict[str, Any]], object]
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def check_target(items: str | Path | None, *inputs: str | Path | None) -> None:
@@ -27,7 +28,7 @@ def check_target(items: str | Path | None, *inputs: str | Path | None) -> None:
 
 
 @contextmanager
-def writing(items: str | Path | None) -> Iterator[Callable[[dict[str, Any]], object]]:
+def writing(items: str | Path | None) -> Iterator[Write]:
     if items is None:
         yield lambda item: None
         return

@@ -1,61 +1,66 @@
-"""The one reader for the files that users bring: JSON Lines, JSON and Parquet, plain or gzipped."""
+"""The one reader for the files that users bring. The ending of a file's name tells its format."""
 
-import gzip
 import json
-import os
-import zlib
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Collection, Iterator
 from typing import Any, TextIO
 
 from ..schemas.errors import InputError
 from ..schemas.rows import Row
+from .spreadsheets import csv_rows, xlsx_rows
+from .streams import explaining, numbered_lines, open_bytes, open_text, split_name
 
-MAX_LINE = 256 << 20  # characters in one line; a few APPS problems have tens of millions
 MAX_DOCUMENT = 512 << 20  # characters in a JSON file, which cannot be streamed
+RECORD_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
 
 
-def read_rows(path: str, encoding: str = "utf-8") -> Iterator[Row]:
-    """Yield the records of a file in order. A file with none is an error."""
-    row = None
-    try:
-        for row in _parquet_rows(path) if path.lower().endswith(".parquet") else _json_rows(path, encoding):
+def read_rows(
+    path: str,
+    encoding: str = "utf-8",
+    keys: Collection[str] = ("task_id", "prompt"),
+    may_be_empty: bool = False,
+) -> Iterator[Row]:
+    """Yield the records of a file in order. A table's header is the row that names one of the `keys`."""
+    ending, row = split_name(path)[1], None
+    if ending in (".xls", ".ods", ".numbers"):
+        raise InputError(f"Cannot read {path}: save it as .xlsx or .csv")
+    if ending in (".csv", ".tsv"):
+        rows = csv_rows(path, encoding, keys)
+    elif ending == ".xlsx":
+        rows = xlsx_rows(path, keys)
+    else:
+        rows = _parquet_rows(path) if ending == ".parquet" else _json_rows(path, encoding)
+    with explaining(path, encoding):
+        for row in rows:
             yield row
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not {encoding} text. Name its encoding with --encoding, such as gbk or utf-16."
-        ) from None
-    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
-        raise InputError(f"Cannot read {path}: {cause}") from None
-    if row is None:
+    if row is None and not may_be_empty:
         raise InputError(f"{path} holds no records")
+
+
+def read_lines(path: str, encoding: str = "utf-8") -> Iterator[str]:
+    """Yield the lines of a text file. Each ends in a plain newline, but perhaps the last."""
+    with explaining(path, encoding), open_text(path, encoding) as file:
+        yield from (line for _, line in numbered_lines(path, file))
 
 
 def _parquet_rows(path: str) -> Iterator[Row]:
     import pyarrow.parquet as pq
 
-    with pq.ParquetFile(os.path.expanduser(path)) as file:
-        values = (value for batch in file.iter_batches(64) for value in batch.to_pylist())
+    with open_bytes(path) as stream, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file:
+        values = (value for batch in file.iter_batches(64, use_threads=False) for value in batch.to_pylist())
         for number, value in enumerate(values, 1):
             yield Row(f"{path}, row {number}", value)
 
 
 def _json_rows(path: str, encoding: str) -> Iterator[Row]:
-    opener: Any = gzip.open if path.lower().endswith(".gz") else open
-    with opener(
-        os.path.expanduser(path), "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding
-    ) as file:
+    with open_text(path, encoding) as file:
         first = True
-        for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
+        for number, line in numbered_lines(path, file):
             if line.isspace():
                 continue
-            if first and (line.lstrip().startswith("[") or line.strip() == "{"):
+            if first and (line.lstrip().startswith("[") or line.rstrip().endswith(("{", "[", '",'))):
                 yield from _document_rows(path, "\n" * (number - 1) + line, file)
                 return
             first = False
-            if len(line) > MAX_LINE:
-                raise InputError(f"{path}, line {number} is longer than the limit of {MAX_LINE >> 20} MB")
             # Joining files that each have a byte-order mark leaves marks inside.
             yield Row(f"{path}, line {number}", _parse(line.lstrip("\ufeff").rstrip("\n"), path, number))
 
@@ -76,5 +81,5 @@ def _parse(text: str, path: str, first_line: int) -> Any:
         raise InputError(
             f"{path}, line {first_line + error.lineno - 1} is not valid JSON ({error.msg}: column "
             f"{error.colno}). "
-            f"Give one JSON object a line, a JSON list, or a .parquet file."
+            f"Give one JSON object a line, a JSON list, or a file named .csv, .xlsx or .parquet."
         ) from None

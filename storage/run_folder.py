@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -15,11 +17,18 @@ from pyarrow import fs
 
 from ..schemas import tables
 from ..schemas.errors import InputError, RunError
-from .files import LOCAL, replacing
+from .files import replacing
 
-_JOURNALS = {"samples": tables.SAMPLES, "verdicts": tables.VERDICTS}
+_JOURNALS = {"samples": tables.SAMPLES, "verdicts": tables.VERDICTS, "answers": tables.ANSWERS}
 _BATCH_ROWS = 1024
 _PART_ROWS = 8192
+
+
+def open_folder(out: str | Path | None, subject: str | Path) -> "RunFolder":
+    if out is not None:
+        return RunFolder(str(out))
+    name = re.sub(r"(\.jsonl?|\.gz|\.parquet)+$", "", Path(subject).name)
+    return RunFolder(f"stagewise-runs/{name}")
 
 
 class RunFolder:
@@ -29,7 +38,7 @@ class RunFolder:
             if "://" in location:
                 self._system, self._root = fs.FileSystem.from_uri(location)
             else:
-                self._system, self._root = LOCAL, os.path.abspath(os.path.expanduser(location))
+                self._system, self._root = fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(location))
             manifest = self.read_json("run")
             if manifest is None:
                 self.write_json("run", {"format": tables.FORMAT})

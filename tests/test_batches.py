@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from stagewise.cluster.engines import sampler
 from stagewise.cluster.engines.batch import PromptBatch
-from stagewise.cluster.engines.loading import load_model, make_batch
+from stagewise.cluster.engines.loading import load_model, make_batch, opened
 from stagewise.cluster.engines.slots import SlotBatch
 from stagewise.schemas.generation import Sampling
 
@@ -42,7 +42,7 @@ def test_scores_are_the_models_own(name, options, kind):
     prompts = [tuple(random.choices(range(1, 64), k=length)) for length in (7, 1, 12, 3)]
     waiting = [prompt for prompt in prompts for _ in range(5)]
     with torch.inference_mode():
-        batch = make_batch(model, 40)
+        batch = make_batch(model, opened(model, 40), 40)
         assert kind in (type(batch), None)
         while rows or waiting:
             logits = list(batch.step([row[-1] for row in rows])) if rows else []

@@ -67,7 +67,7 @@ def engine(engine):
 def sample(engine, meddling):
     settings = ModelSettings(model=meddling, replicas=1)
     with closing(Replicas(checkpoints.find(str(meddling)), settings, Progress(quiet=True))) as crew:
-        crew.load(Setup(engine, "float32", chat=False), [STORY], replace(GREEDY, max_new_tokens=256), 1000)
+        crew.load(Setup(engine, "float32", chat=False), [Draw(STORY, Sampling(0, 1, 256), 0)], 1000)
         yield lambda *draws: [future.result(300) for future in [crew.submit(draw) for draw in draws]]
 
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from . import slots
+from .attention import OpenModel, Unsupported, suits
 from .batch import Batch, PromptBatch
+from .slots import SlotBatch
 
-_MOST_ROWS = {"cpu": 64, "cuda": 256}
+MOST_ROWS = {"cpu": 64, "cuda": 256}
 _PROBE = (5, 11, 7, 3, 9, 4)
 
 
@@ -22,31 +24,39 @@ def load_model(folder: str, dtype: str, device: str) -> Any:
     if missing := sorted(report["missing_keys"]):  # transformers would fill them with random numbers
         raise ValueError(f"it lacks {len(missing)} weights of a causal language model, such as {missing[0]}")
     model = model.to(device).eval()
+    for module in model.modules():
+        if isinstance(module, NewGELUActivation):  # the same function in one kernel instead of eight
+            module.forward = partial(torch.nn.functional.gelu, approximate="tanh")
     if device == "cpu" and dtype == "float32" and 4 * model.get_memory_footprint() < _free_memory(device):
         _pack_weights(model)
     return model
 
 
-def make_batch(model: Any, longest: int) -> Batch:
+def opened(model: Any, longest: int) -> OpenModel | None:
+    """Return the model under our own attention, if that gives the model's own scores."""
+    if not suits(model, longest):
+        return None
+    own = model.config._attn_implementation
+    expected = model(torch.tensor([_PROBE], device=model.device), use_cache=False).logits[0, -1].float()
+    try:
+        batch = SlotBatch(open_model := OpenModel(model), len(_PROBE), 1, 0)
+        batch.join(_PROBE[:-2])
+        batch.step([_PROBE[-2]])
+        error = (batch.step([_PROBE[-1]])[0].float() - expected).norm() / expected.norm()
+        # Any other state in the model, such as a convolution over earlier tokens, shows here.
+        if error < (1e-3 if model.dtype == torch.float32 else 3e-2):
+            return open_model
+    except (Unsupported, RuntimeError, TypeError, ValueError, ZeroDivisionError):
+        pass
+    model.set_attn_implementation(own)
+    return None
+
+
+def make_batch(model: Any, open_model: OpenModel | None, longest: int) -> Batch:
     device = model.device.type
-    if slots.suits(model, longest):
-        own = model.config._attn_implementation
-        expected = model(torch.tensor([_PROBE], device=model.device), use_cache=False).logits[0, -1].float()
-        try:
-            batch = slots.SlotBatch(
-                model, max(longest, len(_PROBE)), _MOST_ROWS[device], _free_memory(device) // 2
-            )
-            batch.join(_PROBE[:-2])
-            batch.step([_PROBE[-2]])
-            error = (batch.step([_PROBE[-1]])[0].float() - expected).norm() / expected.norm()
-            batch.keep([])
-            # Any other state in the model, such as a convolution over earlier tokens, shows here.
-            if error < (1e-3 if model.dtype == torch.float32 else 3e-2):
-                return batch
-        except (slots.Unsupported, RuntimeError, TypeError, ValueError, ZeroDivisionError):
-            pass
-        model.set_attn_implementation(own)
-    return PromptBatch(model, _MOST_ROWS[device] // 2)
+    if open_model:
+        return SlotBatch(open_model, longest, MOST_ROWS[device], _free_memory(device) // 2)
+    return PromptBatch(model, MOST_ROWS[device] // 2)
 
 
 def _pack_weights(model: Any) -> None:

@@ -1,46 +1,20 @@
-"""Continuous batching: rows of any prompts and lengths side by side, each in a slot of one cache.
-
-The model runs with no cache of its own, and with an attention function that reads and writes the slots.
-"""
+"""Continuous batching: rows of any prompts and lengths side by side, each in a slot of one cache."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
 
-_Attend = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, float | None], torch.Tensor]
+from .attention import OpenModel
 
 # A CPU attends in groups of rows, each only as far as its longest row. On a GPU, fewer kernels matter more.
 _CPU_GROUP = 8
 
 
-class Unsupported(Exception):
-    """The model's attention is more than scaled dot products over all earlier tokens."""
-
-
-def suits(model: Any, longest: int) -> bool:
-    config = model.config.get_text_config()
-    rope = getattr(config, "rope_parameters", None) or {}
-    return bool(
-        getattr(model, "_supports_attention_backend", False)
-        and set(getattr(config, "layer_types", None) or ()) <= {"full_attention", "sliding_attention"}
-        and (getattr(config, "sliding_window", None) or longest) >= longest
-        # These rescale all positions by the longest row of a batch.
-        and not (
-            rope.get("rope_type") == "longrope" and longest > rope.get("original_max_position_embeddings", 0)
-        )
-    )
-
-
 class SlotBatch:
-    def __init__(self, model: Any, longest: int, most_rows: int, memory: int) -> None:
-        self._model, self._name = model, f"stagewise_{id(self)}"
-        AttentionInterface.register(self._name, self._attention)
-        model.set_attn_implementation(self._name)
+    def __init__(self, model: OpenModel, longest: int, most_rows: int, memory: int) -> None:
+        self._model = model
         self._lengths: list[int] = []
         self._prefill((0,))
         token_bytes = sum(part.nbytes for part in self._prompt_cache)
@@ -100,7 +74,7 @@ class SlotBatch:
             ]
             return torch.cat(outputs).reshape(count, 1, query.shape[1], -1)
 
-        return self._forward(torch.tensor(tokens, device=device)[:, None], positions[:, None], attend)
+        return self._model(torch.tensor(tokens, device=device)[:, None], positions[:, None], attend)[:, -1]
 
     def _prefill(self, prompt: tuple[int, ...]) -> None:
         self._prompt, self._prompt_cache = prompt, list[torch.Tensor]()
@@ -115,30 +89,8 @@ class SlotBatch:
             return output.transpose(1, 2).contiguous()
 
         tokens = torch.tensor([prompt], device=self._model.device)
-        self._prompt_logits = self._forward(
-            tokens, torch.arange(len(prompt), device=tokens.device)[None], attend
-        )[0]
-
-    def _forward(self, tokens: torch.Tensor, positions: torch.Tensor, attend: _Attend) -> torch.Tensor:
-        self._attend = attend
-        logits: torch.Tensor = self._model(
-            tokens, position_ids=positions, use_cache=False, logits_to_keep=1
-        ).logits
-        return logits[:, -1]
-
-    def _attention(
-        self,
-        module: Any,
-        query: torch.Tensor,
-        key: torch.Tensor,
-        value: torch.Tensor,
-        *masks: Any,
-        **options: Any,
-    ) -> tuple[torch.Tensor, None]:
-        extras = (*masks, *map(options.get, ("attention_mask", "softcap", "s_aux", "position_bias")))
-        if any(extra is not None for extra in extras):
-            raise Unsupported
-        return self._attend(query, key, value, options.get("scaling")), None
+        positions = torch.arange(len(prompt), device=tokens.device)[None]
+        self._prompt_logits = self._model(tokens, positions, attend)[0, -1]
 
 
 def _zeros(shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:

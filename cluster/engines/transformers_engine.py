@@ -1,16 +1,20 @@
-"""Generation with transformers: a finished row leaves the batch, and a waiting request takes its place."""
+"""The transformers engine. A finished row leaves the batch, and a waiting request takes its place."""
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import cached_property
 from random import Random
 
 import torch
 
-from ...schemas.generation import Request
+from ...schemas.generation import Likelihood, Request, Span
 from . import sampler
-from .loading import load_model, make_batch
+from .batch import Batch
+from .loading import MOST_ROWS, load_model, make_batch, opened
+from .scorer import Scorer
 
 
 @dataclass
@@ -30,15 +34,17 @@ class TransformersEngine:
     def __init__(self, folder: str, dtype: str, device: str, longest: int) -> None:
         self._waiting: deque[_Row] = deque()
         self._rows: list[_Row] = []
+        self._spans: deque[tuple[Span, Future[Likelihood]]] = deque()
         self._change = threading.Condition()
         self._closed = False
-        loaded: Future[int] = Future()
+        loaded: Future[None] = Future()
         # One thread does all of torch's work, since each would start its own team of OpenMP threads.
         self._thread = threading.Thread(
             target=self._serve, args=(loaded, folder, dtype, device, longest), daemon=True
         )
         self._thread.start()
-        self.capacity = 2 * loaded.result()
+        loaded.result()
+        self.capacity = 2 * MOST_ROWS[device]
 
     def submit(self, request: Request) -> Future[list[int]]:
         row = _Row(request, Random(request.seed))
@@ -47,35 +53,70 @@ class TransformersEngine:
             self._change.notify()
         return row.future
 
+    def score(self, spans: Sequence[Span]) -> list[Future[Likelihood]]:
+        futures = [Future[Likelihood]() for _ in spans]
+        with self._change:
+            self._spans.extend(zip(spans, futures, strict=True))
+            self._change.notify()
+        return futures
+
     def close(self) -> None:
         with self._change:
             self._closed = True
             self._change.notify()
         self._thread.join()
 
-    def _serve(self, loaded: Future[int], folder: str, dtype: str, device: str, longest: int) -> None:
+    @cached_property
+    def _batch(self) -> Batch:
+        """Made at the first request, since its cache takes half of a GPU's free memory."""
+        return make_batch(self._model, self._open_model, self._longest)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self._model, self._open_model)
+
+    def _serve(self, loaded: Future[None], folder: str, dtype: str, device: str, longest: int) -> None:
         try:
-            model = load_model(folder, dtype, device)
+            self._model, self._longest = load_model(folder, dtype, device), longest
             with torch.inference_mode():
-                self._batch = make_batch(model, longest)
+                self._open_model = opened(self._model, longest)
         except Exception as error:
             loaded.set_exception(error)
             return
-        loaded.set_result(self._batch.size)
+        loaded.set_result(None)
         while self._has_work():
+            if self._spans:
+                self._score()
+                continue
             try:
                 self._advance()
             except Exception as error:
-                for row in self._rows:
+                for row in self._rows or [self._waiting.popleft()]:
                     if not row.future.done():
                         row.future.set_exception(error)
                 self._rows = []
-                self._batch.keep([])
+                vars(self).pop("_batch", None)
 
     def _has_work(self) -> bool:
         with self._change:
-            self._change.wait_for(lambda: self._closed or self._rows or self._waiting)
+            self._change.wait_for(lambda: self._closed or self._rows or self._waiting or self._spans)
         return not self._closed
+
+    @torch.inference_mode()
+    def _score(self) -> None:
+        taken = [self._spans.popleft()]
+        try:
+            with self._change:
+                more = self._scorer.room_after(taken[0][0], (span for span, _ in self._spans))
+            taken += [self._spans.popleft() for _ in range(more)]
+            scores = self._scorer.score([span for span, _ in taken])
+        except Exception as error:
+            vars(self).pop("_scorer", None)
+            for _, future in taken:
+                future.set_exception(error)
+        else:
+            for (_, future), score in zip(taken, scores, strict=True):
+                future.set_result(score)
 
     @torch.inference_mode()
     def _advance(self) -> None:

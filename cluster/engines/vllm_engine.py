@@ -3,13 +3,24 @@
 import asyncio
 import os
 import threading
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
+from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
-from ...schemas.generation import Placement, Request, Setup
+from ...schemas.generation import Likelihood, Placement, Request, Setup, Span
+from ..futures import when_all
 
-_ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_MAX_STOP_STRINGS": "64"}
+Value = TypeVar("Value")
+
+_ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "VLLM_MAX_STOP_STRINGS": "64",
+    "VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1",  # see max_model_len
+}
+_MOST_NEXT_TOKENS = 128  # that vLLM scores in one request
 # By default vLLM's CPU build compiles the model and takes most of the machine's memory for its cache. It
 # crashes when it splits the prompt of a seeded request over two steps.
 _ON_CPU = {"enforce_eager": True, "kv_cache_memory_bytes": 4 << 30, "enable_chunked_prefill": False}
@@ -22,11 +33,12 @@ def engine_arguments(folder: str, setup: Setup, placement: Placement, longest: i
     return {
         "model": folder,
         "dtype": setup.dtype,
-        "max_model_len": longest,
+        "max_model_len": longest + 1,  # vLLM samples after a scored window, and that token is never run
         "generation_config": "vllm",  # or the checkpoint's top_k and penalties would apply
         "enable_prefix_caching": True,  # a prompt's n samples share its prefill
         "tensor_parallel_size": max(1, placement.gpus),
         "distributed_executor_backend": "mp" if placement.gpus > 1 else "uni",
+        "max_logprobs": _MOST_NEXT_TOKENS,
         "disable_log_stats": True,
         **(_ON_CPU if current_platform.is_cpu() else {}),
         **setup.engine_args,
@@ -39,23 +51,78 @@ class VllmEngine:
         self._numbers = count()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self._engine = asyncio.run_coroutine_threadsafe(_start(arguments), self._loop).result()
+        self._engine = self._run(_start(arguments)).result()
         # Twice a batch, so that the scheduler never waits for the driver.
         self.capacity = 2 * int(self._engine.vllm_config.scheduler_config.max_num_seqs)
 
     def submit(self, request: Request) -> Future[list[int]]:
-        return asyncio.run_coroutine_threadsafe(self._generate(request), self._loop)
+        return self._run(self._generate(request))
+
+    def score(self, spans: Sequence[Span]) -> list[Future[Likelihood]]:
+        """Scoring a whole prompt skips the prefix cache, so a few tokens are asked for one at a time."""
+        block = self._engine.vllm_config.cache_config.block_size
+        wanted: dict[tuple[int, ...], set[int]] = {}
+        stepwise = [span for span in spans if (len(span.tokens) - span.start - 1) * block < span.start]
+        for span in stepwise:
+            for at in range(span.start, len(span.tokens)):
+                wanted.setdefault(span.tokens[:at], set()).add(span.tokens[at])
+        steps = {
+            (prefix, token): step
+            for prefix, tokens in wanted.items()
+            for first in range(0, len(tokens), _MOST_NEXT_TOKENS)
+            for some in [sorted(tokens)[first : first + _MOST_NEXT_TOKENS]]
+            for step in [self._run(self._look(prefix, some, whole=False))]
+            for token in some
+        }
+        return [
+            when_all(
+                [steps[span.tokens[:at], span.tokens[at]] for at in range(span.start, len(span.tokens))]
+                if span in stepwise
+                else [self._run(self._look(span.tokens[:-1], [span.tokens[-1]], whole=True))],
+                partial(_likelihood, span),
+            )
+            for span in spans
+        ]
 
     def close(self) -> None:
         self._engine.shutdown()
         self._loop.call_soon_threadsafe(self._loop.stop)
 
-    async def _generate(self, request: Request) -> list[int]:
-        from vllm.sampling_params import RequestOutputKind, SamplingParams
+    def _run(self, work: Coroutine[Any, Any, Value]) -> Future[Value]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
+    async def _ask(self, prompt: Sequence[int], **parameters: Any) -> Any:
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
+        from vllm.v1.engine.exceptions import EngineDeadError
+
+        settings = SamplingParams(output_kind=RequestOutputKind.FINAL_ONLY, **parameters)
+        replies = self._engine.generate(
+            {"prompt_token_ids": list(prompt)}, settings, str(next(self._numbers))
+        )
+        try:
+            *_, reply = [reply async for reply in replies]
+        except EngineDeadError:
+            raise RuntimeError(f"vLLM's engine died. {_log()}") from None
+        if reply.outputs[0].finish_reason not in ("stop", "length"):
+            raise RuntimeError(f"vLLM ended a request with {reply.outputs[0].finish_reason!r}")
+        return reply
+
+    async def _look(self, prompt: tuple[int, ...], following: list[int], whole: bool) -> Any:
+        return await self._ask(
+            prompt,
+            temperature=0,
+            max_tokens=1,
+            detokenize=False,
+            logprobs=len(following),
+            logprob_token_ids=following,
+            prompt_logprobs=0 if whole else None,
+        )
+
+    async def _generate(self, request: Request) -> list[int]:
         sampling, tokens = request.sampling, list[int]()
         while True:
-            parameters = SamplingParams(
+            reply = await self._ask(
+                [*request.prompt, *tokens],
                 temperature=sampling.temperature,
                 top_p=sampling.top_p,
                 max_tokens=sampling.max_new_tokens - len(tokens),
@@ -63,13 +130,8 @@ class VllmEngine:
                 stop=list(request.stop_hints),
                 stop_token_ids=list(request.end_tokens),
                 detokenize=bool(request.stop_hints),
-                output_kind=RequestOutputKind.FINAL_ONLY,
             )
-            prompt = {"prompt_token_ids": [*request.prompt, *tokens]}
-            async for reply in self._engine.generate(prompt, parameters, str(next(self._numbers))):
-                output = reply.outputs[0]
-            if output.finish_reason not in ("stop", "length"):
-                raise RuntimeError(f"vLLM ended a request with {output.finish_reason!r}")
+            output = reply.outputs[0]
             tokens += output.token_ids
             # A hint can also match inside a string or a bracket, and then the sample goes on.
             stopped_at_hint = isinstance(output.stop_reason, str) and tokens[-1] not in request.end_tokens
@@ -84,7 +146,19 @@ async def _start(arguments: dict[str, Any]) -> Any:
     try:
         return AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
     except RuntimeError as error:  # the cause is only in what its core process printed
-        log = os.path.realpath("/proc/self/fd/1")
-        raise RuntimeError(
-            f"vLLM did not start ({error}). Its log is {log} on {os.uname().nodename}."
-        ) from None
+        raise RuntimeError(f"vLLM did not start ({error}). {_log()}") from None
+
+
+def _log() -> str:
+    return f"Its log is {os.path.realpath('/proc/self/fd/1')} on {os.uname().nodename}."
+
+
+def _likelihood(span: Span, replies: list[Any]) -> Likelihood:
+    """The replies score the span's last tokens, one each. The last one's prompt scores any others."""
+    first = len(span.tokens) - len(replies)
+    inner = [replies[-1].prompt_logprobs[at][span.tokens[at]] for at in range(span.start, first)]
+    last = list(zip(span.tokens[first:], (reply.outputs[0] for reply in replies), strict=True))
+    return Likelihood(
+        [entry.logprob for entry in inner] + [output.logprobs[0][token].logprob for token, output in last],
+        all(entry.rank == 1 for entry in inner) and all(out.token_ids[0] == token for token, out in last),
+    )

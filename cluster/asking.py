@@ -1,0 +1,26 @@
+"""The stage that asks the replicas whatever a run folder has no answer to."""
+
+from collections.abc import Iterable
+
+from ..schemas.questions import Answer, Task
+from ..storage.answers import Answers
+
+
+class Asking:
+    def __init__(self, tasks: Iterable[tuple[str, Task]], answers: Answers) -> None:
+        self._tasks, self._answers = iter(tasks), answers
+        self._under_way: set[str] = set()
+        self.answered = self.tokens = 0
+
+    def take(self) -> tuple[str, Task] | None:
+        for key, task in self._tasks:
+            if key not in self._under_way and key not in self._answers:
+                self._under_way.add(key)
+                return key, task
+        return None
+
+    def done(self, tag: str, answer: Answer) -> None:
+        self._answers.add(tag, answer)
+        self._under_way.remove(tag)
+        self.answered += 1
+        self.tokens += answer.tokens

@@ -1,0 +1,109 @@
+"""Log-probabilities with transformers: logits only where they are scored, and a few rows at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...schemas.generation import Likelihood, Span
+from .attention import OpenModel
+from .tree import Pass, Tree, shared_length
+
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+_LOGITS_AT_ONCE = {"cpu": 1 << 24, "cuda": 1 << 28}
+
+
+class _Reached(Exception):
+    """Ends a forward pass at the output layer, with that layer's input."""
+
+
+class Scorer:
+    def __init__(self, model: Any, open_model: OpenModel | None) -> None:
+        self._model, self._open_model, self._head = model, open_model, model.get_output_embeddings()
+        self._budget = _BATCH_TOKENS[model.device.type]
+        self._plan: Callable[[Sequence[Span]], Pass] = Tree(open_model).plan if open_model else self._padded
+        # Some models scale or cap what their output layer gives.
+        given = torch.linspace(-99, 99, len(self._head.weight), dtype=model.dtype, device=model.device)
+        with self._head.register_forward_hook(lambda *_: given[None, None].clone()):
+            self._head_is_last = torch.equal(self._one_token()[0, 0].float(), given.float())
+
+    def room_after(self, first: Span, others: Iterable[Span]) -> int:
+        """Return how many of the others fit in the first one's batch."""
+        tokens, previous, count = len(first.tokens) - 1, first, 0
+        widest, rows = tokens, 1
+        budget = self._budget + (first.start if self._open_model else 0)  # its context is likely kept
+        for span in others:
+            if self._open_model:
+                tokens += len(span.tokens) - 1 - shared_length(previous.tokens[:-1], span.tokens[:-1])
+            elif span.tokens[:-1] != previous.tokens[:-1]:
+                widest, rows = max(widest, len(span.tokens)), rows + 1
+                tokens = widest * rows
+            if tokens > budget:
+                break
+            previous, count = span, count + 1
+        return count
+
+    def score(self, spans: Sequence[Span]) -> list[Likelihood]:
+        run, rows = self._plan(spans)
+        states, device = self._states(run), self._model.device
+        needed, places = np.unique(np.concatenate(rows), return_inverse=True)
+        targets = np.concatenate([span.tokens[span.start :] for span in spans])
+        logprobs, greedy = np.empty(len(places)), np.empty(len(places), bool)
+        pieces = -(-len(needed) * len(self._head.weight) // _LOGITS_AT_ONCE[device.type])
+        for some in np.array_split(np.arange(len(needed)), pieces):
+            logits = self._logits(states[torch.from_numpy(needed[some]).to(device)])
+            asked = np.flatnonzero((some[0] <= places) & (places <= some[-1]))
+            row, token = (torch.from_numpy(a).to(device) for a in (places[asked] - some[0], targets[asked]))
+            best, top = logits.max(1)
+            picked = logits[row, token] - best[row]
+            total = logits.sub_(best[:, None]).exp_().sum(1).log_()
+            logprobs[asked] = (picked - total[row]).cpu().numpy()
+            greedy[asked] = (top[row] == token).cpu().numpy()
+        cuts = np.cumsum([len(own) for own in rows])[:-1]
+        return [
+            Likelihood(values.tolist(), bool(flags.all()))
+            for values, flags in zip(np.split(logprobs, cuts), np.split(greedy, cuts), strict=True)
+        ]
+
+    def _padded(self, spans: Sequence[Span]) -> Pass:
+        """For any architecture. Padding on the right needs no mask, since no token sees a later one."""
+        inputs = {tokens: at for at, tokens in enumerate(dict.fromkeys(span.tokens[:-1] for span in spans))}
+        width = max(map(len, inputs))
+        batch = torch.tensor(
+            [row + row[-1:] * (width - len(row)) for row in inputs], device=self._model.device
+        )
+        rows = [
+            np.arange(span.start, len(span.tokens)) - 1 + width * inputs[span.tokens[:-1]] for span in spans
+        ]
+        return Pass(lambda: self._model(batch, use_cache=False).logits, rows)
+
+    def _states(self, run: Callable[[], torch.Tensor]) -> torch.Tensor:
+        def stop(module: Any, inputs: tuple[torch.Tensor]) -> None:
+            raise _Reached(inputs[0].flatten(0, -2))
+
+        with self._head.register_forward_pre_hook(stop):
+            try:
+                run()
+            except _Reached as reached:
+                states: torch.Tensor = reached.args[0]
+                return states
+        raise TypeError("the model does not call its own output layer")
+
+    def _logits(self, states: torch.Tensor) -> torch.Tensor:
+        if self._head_is_last:
+            logits: torch.Tensor = self._head(states)
+            return logits.float()
+        with self._head.register_forward_pre_hook(lambda *_: states[None]):
+            return self._one_token()[0].float()
+
+    def _one_token(self) -> torch.Tensor:
+        zero = torch.zeros((1, 1), dtype=torch.long, device=self._model.device)
+        if self._open_model:
+            return self._open_model(
+                zero,
+                zero,
+                lambda query, key, value, scale: value.new_zeros(1, 1, query.shape[1], value.shape[3]),
+            )
+        logits: torch.Tensor = self._model(zero, use_cache=False).logits
+        return logits

@@ -1,0 +1,105 @@
+"""Fits questions and documents into a model's window."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+from safetensors import SafetensorError
+from transformers import AutoConfig
+
+from ..schemas.errors import InputError
+from ..schemas.generation import Checkpoint, Draw, Prompt, Span
+from ..schemas.questions import Excerpt, Question, Task
+from ..storage import checkpoints
+from .tokenizer import Tokenizer
+
+_WINDOW_FIELDS = ("max_position_embeddings", "max_seq_len", "seq_length", "max_sequence_length")
+
+
+class Fitted(NamedTuple):
+    prompt: Prompt
+    spans: list[Span]
+    length: int  # the tokens that the model runs before it answers
+    dropped_shots: int
+    lost_bytes: int
+
+
+@contextmanager
+def loading(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        cause = " ".join(str(error).strip().splitlines()[:2])
+        raise InputError(f"Cannot load the model {checkpoint.source}: {cause:.400}") from None
+
+
+class Framing:
+    """All of a model but its weights."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        folder = checkpoints.fetch(checkpoint, weights=False)
+        with loading(checkpoint):
+            self.config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
+            self.tokenizer = Tokenizer(folder, self.config)
+        windows = (getattr(self.config, name, None) for name in _WINDOW_FIELDS)
+        self.window: int = next(filter(None, windows), 1 << 30)
+        self._document = lru_cache(maxsize=1)(self.tokenizer.document)  # a long one comes once for each part
+
+    def length(self, task: Task) -> int:
+        """Return a bound on the tokens that the task needs. One that cannot fit is an error."""
+        if isinstance(task, Excerpt):
+            return task.windows.size
+        if isinstance(task, Draw):
+            length, new = len(self.tokenizer.encode(task.prompt)), task.sampling.max_new_tokens
+            if length >= self.window:
+                raise self._too_long(
+                    task.prompt.name, length, "Shorten it, use fewer --shots, or choose --tasks"
+                )
+            return min(self.window, length + new)
+        if task.continuations and not task.chat:
+            # No token is shorter than a byte, which spares tokenizing most questions twice.
+            bound = len(task.prompt().text.encode()) + max(len(text.encode()) for text in task.continuations)
+            if bound + 2 <= self.window:
+                return bound + 2
+        return min(self.window, self.fit(task).length + task.max_new_tokens)
+
+    def fit(self, question: Question) -> Fitted:
+        """Drop whole shots, then the start of the passage. An answer keeps up to half of the window."""
+        room = self.window - min(question.max_new_tokens, self.window // 2)
+        shots = len(question.shots)
+
+        def losing(amount: int) -> Fitted:
+            dropped, cut = min(amount, shots), max(0, amount - shots)
+            prompt = question.prompt(dropped, cut)
+            spans = self.tokenizer.spans(prompt, question.continuations) if question.continuations else []
+            length = (
+                max(len(span.tokens) - 1 for span in spans) if spans else len(self.tokenizer.encode(prompt))
+            )
+            return Fitted(prompt, spans, length, dropped, len(question.passage[:cut].encode()))
+
+        fitted = losing(0)
+        if fitted.length > room:
+            most = shots + len(question.passage)
+            fitted = losing(bisect_left(range(most), True, key=lambda amount: losing(amount).length <= room))
+            if fitted.length + bool(question.max_new_tokens) > self.window:
+                raise self._too_long(question.name, fitted.length, "That is without any shots. Shorten it")
+        return fitted
+
+    def spans(self, excerpt: Excerpt) -> tuple[list[Span], int]:
+        """Every token after the first is scored once, and the last window reaches as far back as it can."""
+        size, stride = excerpt.windows.size, excerpt.windows.stride
+        tokens, unscored = self._document(excerpt.text, excerpt.windows.bos)
+        starts = [1, *range(size + 1, len(tokens), stride)] if len(tokens) > 1 else []
+        ends = [*starts[1:], len(tokens)]
+        own = range(*(len(starts) * part // excerpt.parts for part in (excerpt.part, excerpt.part + 1)))
+        firsts = {at: max(0, ends[at] - 1 - size) for at in own}
+        spans = [Span(tuple(tokens[first : ends[at]]), starts[at] - first) for at, first in firsts.items()]
+        return spans, 0 if excerpt.part else unscored
+
+    def _too_long(self, name: str, length: int, fix: str) -> InputError:
+        return InputError(
+            f"The prompt of {name} has {length} tokens, which leaves no room in the model's window of "
+            f"{self.window}. {fix}."
+        )

@@ -1,0 +1,115 @@
+"""The one runner of `cloze` and `bench`: ask what the run folder lacks, grade, and write the results."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from ..schemas import tables
+from ..schemas.keys import digest
+from ..schemas.questions import Answer, Graded, Question
+from ..schemas.results import Result
+from ..schemas.settings import QuestionSettings
+from ..storage import checkpoints, items
+from ..storage.answers import Answers
+from .asking import Asking
+from .pump import pump
+from .session import Session
+
+# Both take whether the model turns out to be a chat model.
+Ask = Callable[[bool], list[Question]]
+Grade = Callable[[bool, Sequence[Answer]], Graded]
+
+
+def run(
+    command: str,
+    settings: QuestionSettings,
+    chat: bool | None,
+    ask: Ask,
+    grade: Grade,
+    recorded: Sequence[str],
+) -> Result:
+    if settings.show_prompts:
+        return _shown(settings, chat, ask)
+    with Session(settings, chat) as session, closing(Answers(session.folder)) as known:
+        folder, chat = session.folder, bool(session.setup.chat)
+        questions, model = ask(chat), digest(session.checkpoint.identity, session.setup)
+        keys = [digest(model, replace(question, name="")) for question in questions]
+        missing = {key: question for key, question in zip(keys, questions, strict=True) if key not in known}
+        if missing:
+            replicas = session.load(list(missing.values()), len(missing))
+            asking = Asking(missing.items(), known)
+            session.progress.follow("answered", len(keys), lambda: len(keys) - len(missing) + asking.answered)
+            session.callback(folder.save)
+            pump([(asking, replicas)], folder.save_if_due)
+        answers = [known[key] for key in keys]
+    graded = grade(chat, answers)
+    described = session.described() | {name: getattr(settings, name) for name in (*recorded, "bos", "limit")}
+    described |= graded.settings
+    name = f"results/{command}-{digest(described, keys)[:12]}"
+    for line, answer in zip(graded.lines, answers, strict=True):
+        line |= {key: getattr(answer, key) for key in ("dropped_shots", "lost_bytes") if getattr(answer, key)}
+    with items.writing(settings.items) as write_item:
+        for line in graded.lines:
+            write_item(line)
+    folder.write_table(name, tables.ITEMS, map(_row, questions, graded.lines))
+    losses = {
+        "lost_shots": ("lost shots", sum(answer.dropped_shots > 0 for answer in answers)),
+        "lost_text": ("lost the start of their text", sum(answer.lost_bytes > 0 for answer in answers)),
+    }
+    notes = [f"{count} prompts {what} to fit the model's window." for what, count in losses.values() if count]
+    result = Result(
+        graded.metrics,
+        len(answers),
+        settings=described,
+        groups=graded.groups,
+        details={"answered": len(missing)} | {key: count for key, (_, count) in losses.items()},
+        notes=[f"{len(answers)} items, {len(missing)} of them new; {session.how()}.", *notes, *graded.notes],
+        folder=folder.location,
+        _read=partial(folder.read_table, name),
+    )
+    folder.write_json(name, {"command": command, **result.to_dict()})
+    return result
+
+
+def _row(question: Question, line: dict[str, Any]) -> tuple[Any, ...]:
+    category, prediction = (
+        None if line.get(key) is None else str(line[key]) for key in ("category", "prediction")
+    )
+    key = digest(question.passage, question.text, question.continuations)
+    return (
+        key,
+        category,
+        prediction,
+        line["correct"],
+        line.get("loglikelihoods"),
+        json.dumps(line, default=str),
+    )
+
+
+def _shown(settings: QuestionSettings, chat: bool | None, ask: Ask) -> Result:
+    """Decode the very tokens that an engine would get. This needs neither Ray nor the weights."""
+    from .framing import Framing
+
+    framing = Framing(checkpoints.find(str(settings.model)))
+    tokenizer, prompts, lines = framing.tokenizer, [], list[str]()
+    for question in ask(tokenizer.is_chat if chat is None else chat):
+        prompt, spans, *_ = framing.fit(question)
+        text = tokenizer.decode(spans[0].tokens[: spans[0].start] if spans else tokenizer.encode(prompt))
+        wholes = [tokenizer.decode(span.tokens) for span in spans]
+        text = text.rstrip("\ufffd") if spans else text  # the scored tokens may start inside a character
+        scored = [whole[len(text) :] for whole in wholes]
+        prompts.append({"item": question.name, "prompt": text, "continuations": scored})
+        lines += [f"==== {question.name}", *text.split("\n"), *(f"---> {each!r}" for each in scored), ""]
+    return Result(
+        {},
+        len(prompts),
+        settings={"model": settings.model},
+        details={"prompts": prompts},
+        notes=lines,
+        _read=partial(pa.Table.from_pylist, prompts),
+    )

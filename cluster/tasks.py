@@ -1,0 +1,30 @@
+"""`map` on a cluster."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import ray
+
+from ..schemas.errors import InputError, RunError
+from .resources import Resources
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+
+
+def spread(function: Callable[[Given], Made], inputs: Iterable[Given]) -> Iterator[Made]:
+    """Ray itself runs a lost task again."""
+    resources = Resources.now()
+    if not resources.room_for(gpus=0):
+        raise InputError("The cluster has no CPUs, and cannot grow. Add a worker node.")
+    task: Any = ray.remote(lambda given: function(given))
+    under_way: deque[Any] = deque()
+    try:
+        for given in inputs:
+            under_way.append(task.remote(given))
+            if len(under_way) > 16 + 4 * sum(node.cpus for node in resources.nodes):
+                yield ray.get(under_way.popleft())
+        yield from ray.get(list(under_way))
+    except ray.exceptions.RayError as error:
+        raise RunError(f"A worker failed: {str(error).strip().splitlines()[-1]:.400}") from None

@@ -1,0 +1,1 @@
+"""The user's own benchmarks: multiple choice and question answering."""

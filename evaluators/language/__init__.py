@@ -1,0 +1,1 @@
+"""Coarse checks of a pretrained model: perplexity and cloze."""

@@ -1,0 +1,1 @@
+"""How like its references a text or a program is."""

@@ -1,0 +1,1 @@
+"""CodeBLEU and RUBY, on one analysis of a program."""

@@ -1,0 +1,87 @@
+"""The tokenizers. `13a` and `zh` give sacreBLEU's tokens."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from string import ascii_lowercase, digits
+
+from ..scripts import UNSPACED, is_chinese
+
+_SYMBOLS = r"!-&(-+/:-@\[-`{-~"
+# What sacreBLEU takes for Chinese: characters, their punctuation, and most other symbols.
+_CHINESE = "\u2001-\u2a6d\u2e80-\u2fdf\u2ff0-\u303f\u3100-\u312f\u31a0-\u31ef\u3200-\u4db5\u4e00-\u9fbb"
+_CHINESE += "\uf900-\ufa2d\ufa30-\ufa6a\ufa70-\ufad9\ufe10-\ufe1f\ufe30-\ufe4f\uff00-\uffef"
+_ENTITIES = (("&quot;", '"'), ("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">"))
+_STOPS_BEFORE_DIGIT = re.compile(r"[.,](?<![.,][.,])[.,]+(?=[0-9])")
+_CODE = re.compile(r"(?:[A-Z0-9_]|[a-z]+(?![A-Za-z]))+[a-z]*|[a-z]+|\S")
+_ONE_QUOTE = str.maketrans("'\"", "``")
+_ASCII_WORDS = bytes(byte if chr(byte) in ascii_lowercase + digits else 32 for byte in range(256))
+
+
+@cache
+def _apart(symbols: str) -> re.Pattern[str]:
+    """A symbol, a dash after a digit, or a stop or comma that is not inside a number."""
+    return re.compile(rf"([{symbols}.,\-](?:(?<![.,\-])|(?<=[0-9]-)|(?<=[.,])(?=[^0-9])|(?<=[^0-9.,][.,])))")
+
+
+def _last_stop(run: re.Match[str]) -> str:
+    """sacreBLEU takes a run of stops two at a time, so the last one may stay on the number after it."""
+    after_word = run.start() > 0 and run.string[run.start() - 1] not in digits
+    return run[0] + " " * ((len(run[0]) + after_word + 1) % 2)
+
+
+def _punctuated(text: str, symbols: str) -> list[str]:
+    return " ".join(_apart(symbols).split(_STOPS_BEFORE_DIGIT.sub(_last_stop, text))).split()
+
+
+def _13a(text: str) -> list[str]:
+    text = text.rstrip().replace("<skipped>", "").replace("-\n", "")
+    for entity, character in _ENTITIES if "&" in text else ():
+        text = text.replace(entity, character)
+    return _punctuated(f" {text} ", _SYMBOLS)
+
+
+def _zh(text: str) -> list[str]:
+    return _punctuated(text.strip(), _SYMBOLS + _CHINESE)
+
+
+def _code(text: str) -> list[str]:
+    """Every symbol is a token, camelCase is split, and both kinds of quote are one."""
+    return _CODE.findall(text.translate(_ONE_QUOTE))
+
+
+def _words(text: str) -> list[str]:
+    """Letters and digits in any script, without case. A script with no spaces goes by characters."""
+    if text.isascii():
+        return text.lower().encode().translate(_ASCII_WORDS).decode().split()
+    return _any_word()(unicodedata.normalize("NFKC", text).casefold())
+
+
+@cache
+def _any_word() -> Callable[[str], list[str]]:
+    import regex  # it knows the combining marks of Indic scripts and Arabic
+
+    pattern = rf"(?V1)[[{UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+"
+    return regex.compile(pattern).findall  # type: ignore[no-any-return]
+
+
+TOKENIZERS = {"13a": _13a, "zh": _zh, "code": _code, "words": _words, "none": str.split}
+MIXED = "13a, or zh for Chinese pairs"
+
+
+@dataclass(frozen=True)
+class Splitter:
+    name: str
+
+    def split(self, texts: Sequence[str]) -> list[list[str]]:
+        """`texts` are a prediction and its references."""
+        name = self.name if self.name != MIXED else "zh" if any(map(is_chinese, texts[1:])) else "13a"
+        return list(map(TOKENIZERS[name], texts))
+
+
+def usual_tokenizer(pairs: Sequence[Sequence[str]]) -> str:
+    """The references decide, so that two systems are split alike."""
+    chinese = sum(any(map(is_chinese, texts[1:])) for texts in pairs)
+    return "13a" if not chinese else "zh" if 2 * chinese >= len(pairs) else MIXED

@@ -1,0 +1,78 @@
+"""A corpus as a stream of documents."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, groupby
+from typing import Any, NamedTuple
+
+from ..schemas.errors import InputError
+from ..schemas.rows import Row, field_name
+from .listing import list_files
+from .reader import RECORD_ENDINGS, read_lines, read_rows
+from .streams import split_name
+
+MAX_CHARACTERS = 32 << 20  # of one document
+_TEXT_FIELDS = ("text", "content", "document", "body", "code", "文本", "内容", "正文")
+
+
+class Document(NamedTuple):
+    file: int
+    position: int  # in that file
+    text: str
+    fields: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    files: list[str]
+    field: str | None
+    split: str  # what a document is in a plain text file
+    encoding: str
+
+    @classmethod
+    def find(cls, source: str, field: str | None, split: str, encoding: str) -> "Corpus":
+        return cls(list_files(source, (*RECORD_ENDINGS, ".txt", ".md")), field, split, encoding)
+
+    def __iter__(self) -> Iterator[Document]:
+        return chain.from_iterable(map(self.documents, range(len(self.files))))
+
+    def documents(self, file: int) -> Iterator[Document]:
+        path = self.files[file]
+        names = _TEXT_FIELDS if self.field is None else (field_name(self.field),)
+        if split_name(path)[1] in RECORD_ENDINGS:
+            found = (_text(row, names) for row in read_rows(path, self.encoding, names, may_be_empty=True))
+        else:
+            found = ((text, {"text": text}) for text in self._plain(path))
+        for position, (text, fields) in enumerate(found):
+            if len(text) > MAX_CHARACTERS:
+                raise InputError(
+                    f"{path}: document {position + 1} has more than the limit of {MAX_CHARACTERS:,} "
+                    f"characters. For plain text, pass --split lines or --split paragraphs."
+                )
+            yield Document(file, position, text, fields)
+
+    def _plain(self, path: str) -> Iterator[str]:
+        lines = read_lines(path, self.encoding)
+        if self.split == "lines":
+            return (line.removesuffix("\n") for line in lines if not line.isspace())
+        if self.split == "paragraphs":
+            runs = groupby(lines, str.isspace)
+            return (_joined(run).removesuffix("\n") for is_blank, run in runs if not is_blank)
+        return iter([_joined(lines)])
+
+
+def _joined(lines: Iterator[str]) -> str:
+    """Stop as soon as the text is too long."""
+    taken, length = [], 0
+    while length <= MAX_CHARACTERS + 1 and (line := next(lines, "")):
+        taken.append(line)
+        length += len(line)
+    return "".join(taken)
+
+
+def _text(row: Row, names: tuple[str, ...]) -> tuple[str, dict[str, Any]]:
+    if isinstance(row.value, str):
+        row = Row(row.place, {names[0]: row.value})
+    if not any(name in row for name in names):
+        raise row.lacks(f"a text in `{names[0]}` (or in the field that --field names)")
+    return row.text(*names), row.value
