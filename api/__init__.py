@@ -1,6 +1,6 @@
 """Evaluate each stage of building a task-specific language model."""
 
-from ._commands import bench, cloze, code, doctor, execute, perplexity, similarity
+from ._commands import bench, cloze, code, doctor, execute, pair_similarity, perplexity, similarity
 from .schemas.errors import InputError, RunError, StagewiseError
 from .schemas.results import CodeResult, Diagnosis, Metric, Result, Scores
 
@@ -19,6 +19,7 @@ __all__ = [
     "code",
     "doctor",
     "execute",
+    "pair_similarity",
     "perplexity",
     "similarity",
 ]

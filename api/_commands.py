@@ -1,6 +1,6 @@
 """The commands as Python functions. Each imports its machinery only when it is called."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import wraps
 from inspect import Parameter, Signature
@@ -111,6 +111,16 @@ def similarity(settings: SimilaritySettings) -> Result:
     from .cluster.similarity import run
 
     return run(settings)
+
+
+def pair_similarity(
+    prediction: str, references: str | Sequence[str], metric: str, language: str | None = None
+) -> float:
+    """Return one prediction's score, as `similarity` gives it in an item line."""
+    from .evaluators.similarity.scoring import score_pair
+
+    others = [references] if isinstance(references, str) else references
+    return score_pair((prediction, *others), metric, language)
 
 
 def doctor() -> Diagnosis:

@@ -1,5 +1,6 @@
 """`bench`: the user's own benchmark, from a file or a folder of them."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -10,7 +11,7 @@ from ..evaluators.capability.layouts import ANSWER_FIELDS, QUESTION_FIELDS, Item
 from ..evaluators.capability.prompts import Style, question_for, shots_for
 from ..evaluators.scripts import is_chinese
 from ..evaluators.similarity.scoring import check_metrics
-from ..schemas.questions import Answer, Graded, Question
+from ..schemas.questions import Answer, Assessment, Question
 from ..schemas.results import Result
 from ..schemas.settings import BenchSettings
 from ..storage import items
@@ -39,7 +40,7 @@ def run(settings: BenchSettings) -> Result:
     def style(chat: bool) -> Style:
         return Style(settings.method, chat, settings.bos, tuple(settings.stop), settings.max_new_tokens)
 
-    def graded(chat: bool, answers: Sequence[Answer]) -> Graded:
+    def graded(chat: bool, answers: Sequence[Answer]) -> Assessment:
         own = [entry.item for entry in entries]
         methods = [style(chat).method_for(item) for item in own]
         return grade(own, methods, answers, settings.metrics, settings.language, settings.seed)
@@ -79,7 +80,7 @@ def _entries(parts: list[Part], given: list[Part], is_suite: bool, settings: Ben
         alike.setdefault(item.category, []).append(item)
     chinese = 2 * sum(is_chinese(item.question) for item in own) > len(own)
     # A file's name is a subject only where it is named as published ones are: management_test.csv.
-    subject = name if split and name != parts[0].path.split("/")[-2:][0] else ""
+    subject = name if split and name in os.path.basename(parts[0].path) else ""
     return [
         _Entry(
             item,

@@ -15,7 +15,7 @@ from ..storage import items
 from ..storage.benchmarks import read_benchmark
 from ..storage.ledger import Ledger
 from .grading import Grading, local_sandbox
-from .outcome import conclude
+from .outcome import check_likeness, conclude
 from .pump import pump
 from .sampling import Drawing
 from .session import Session
@@ -32,6 +32,7 @@ def run(settings: CodeSettings) -> CodeResult:
     items.check_target(settings.items, settings.benchmark, settings.shots_from)
     benchmark = _read(settings.benchmark, settings)
     prompts = _prompter(benchmark, settings)
+    check_likeness(settings, benchmark, prompts(False))
     total = n * len(prompts(False))
     with closing(Ledger()) as ledger:
         with Session(settings, settings.chat) as session:

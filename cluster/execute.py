@@ -19,7 +19,7 @@ from ..storage.ledger import Ledger
 from ..storage.reader import read_rows
 from ..storage.run_folder import open_folder
 from .grading import Grading, local_sandbox
-from .outcome import conclude
+from .outcome import check_likeness, conclude
 from .pump import pump
 
 
@@ -35,6 +35,7 @@ def run(settings: ExecuteSettings) -> CodeResult:
     with closing(Ledger()) as ledger, Progress(settings.quiet) as progress:
         grading = Grading(benchmark, settings.limits, ledger)
         counts, content = _admit(given, grading, settings)
+        check_likeness(settings, benchmark, counts)
         rarest, n = counts.most_common()[-1]
         ks = choose_k(settings.k, n, f"the samples of {benchmark.problems[rarest].task_id}")
         folder = open_folder(settings.out, settings.samples or settings.benchmark)

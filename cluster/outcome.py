@@ -2,11 +2,13 @@
 
 import json
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from .. import __version__
+from ..evaluators.code.benchmark import Benchmark
 from ..evaluators.code.scoring import Tally
 from ..schemas import tables
 from ..schemas.keys import digest
@@ -18,6 +20,14 @@ from .grading import Grading
 
 # Gives an item's own fields, `completion` among them.
 Describe = Callable[[Graded], dict[str, Any]]
+
+
+def check_likeness(settings: GradingSettings, benchmark: Benchmark, places: Iterable[int]) -> None:
+    """Refuse, before any work, `--metrics` that cannot be had."""
+    if settings.metrics:
+        from ..evaluators.code.likeness import check
+
+        check((benchmark.problems[at] for at in places), settings.metrics, settings.language)
 
 
 def conclude(
@@ -44,6 +54,14 @@ def conclude(
         "memory": settings.memory,
         "packages": list(settings.packages),
     }
+    likeness: Iterator[dict[str, Any]] = repeat({})
+    comparison = None
+    if settings.metrics:
+        from ..evaluators.code.likeness import compare
+
+        comparison = compare(problems, grading.ledger.graded(), settings.metrics, settings.language)
+        likeness, notes = iter(comparison.pair_values()), [*notes, *comparison.notes()]
+        described |= comparison.described()
     name = f"results/{command}-{digest(described, [problem.key for problem in problems])[:12]}"
     described |= {
         "isolation": grading.isolation(),
@@ -58,8 +76,11 @@ def conclude(
             tally.add(graded.problem, verdict)
             optional = {"base_passed": verdict.base_passed, "solution": verdict.solution}
             added = {"passed": verdict.passed, "result": verdict.result, "verdict": verdict.kind}
+            added |= (alike := next(likeness))
             write_item(item | added | {key: value for key, value in optional.items() if value is not None})
-            others = json.dumps({key: value for key, value in graded.fields.items() if value != graded.text})
+            others = json.dumps(
+                {key: value for key, value in (graded.fields | alike).items() if value != graded.text}
+            )
             identity = str(problem.task_id), problem.key, number
             yield *identity, graded.text, verdict.passed, verdict.result, *verdict, others
 
@@ -68,8 +89,11 @@ def conclude(
     count = len(tally.samples)
     if count < len(problems):
         notes = [f"A subset: {count} of the {len(problems)} problems of {grading.benchmark.name}.", *notes]
+    metrics = tally.metrics(ks)
+    if comparison:
+        metrics |= comparison.metrics(0, units=[graded.problem for graded in grading.ledger.graded()])
     result = CodeResult(
-        tally.metrics(ks),
+        metrics,
         count,
         settings=described | {"subset": count < len(problems)},
         notes=list(notes),

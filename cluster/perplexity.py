@@ -60,19 +60,20 @@ class _Plan:
         self._spool.seek(0)
         self.count, self.content = 0, hashlib.sha256()
         for file, position, text, _ in islice(documents, self._settings.limit):
-            text_key, parts = (
-                hashlib.sha256(data := text.encode()).hexdigest()[:32],
-                excerpts(text, self.windows),
-            )
-            marshal.dump((file, position, text_key, len(data), len(parts)), self._spool)
+            text_key, size = _known_as(text.encode())
+            parts = excerpts(text, self.windows)
+            marshal.dump((file, position, text_key, size, len(parts)), self._spool)
             self.count += 1
             self.content.update(text_key.encode())
-            del data
             yield from ((self.key(text_key, excerpt.part), excerpt) for excerpt in parts)
 
     def noted(self) -> Iterator[tuple[int, int, str, int, int]]:
         self._spool.seek(0)
         return (marshal.load(self._spool) for _ in range(self.count))
+
+
+def _known_as(content: bytes) -> tuple[str, int]:
+    return hashlib.sha256(content).hexdigest()[:32], len(content)
 
 
 def _score(corpus: Corpus, plan: _Plan, session: Session, answers: Answers) -> None:
@@ -119,7 +120,7 @@ def _conclude(
         settings=described,
         details={"tokens": pool.tokens, "bytes": pool.bytes},
         notes=[
-            f"{plan.count:,} documents in {len(corpus.files):,} files; {pool.tokens:,} tokens scored.",
+            f"{plan.count:,} document(s) in {len(corpus.files):,} file(s); {pool.tokens:,} tokens scored.",
             f"Windows of {windows.size} tokens, stride {windows.stride}, {start}; {session.how()}.",
         ],
         folder=session.folder.location,

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ..schemas import tables
 from ..schemas.keys import digest
-from ..schemas.questions import Answer, Graded, Question
+from ..schemas.questions import Answer, Assessment, Question
 from ..schemas.results import Result
 from ..schemas.settings import QuestionSettings
 from ..storage import checkpoints, items
@@ -22,7 +22,7 @@ from .session import Session
 
 # Both take whether the model turns out to be a chat model.
 Ask = Callable[[bool], list[Question]]
-Grade = Callable[[bool, Sequence[Answer]], Graded]
+Grade = Callable[[bool, Sequence[Answer]], Assessment]
 
 
 def run(

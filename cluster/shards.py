@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -42,7 +42,7 @@ def _shards(corpus: Corpus, files: range) -> Iterator[Any]:
 
 class _Source(Datasource):
     def __init__(self, corpus: Corpus) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._corpus = corpus
 
     def estimate_inmemory_data_size(self) -> None:
@@ -54,7 +54,7 @@ class _Source(Datasource):
         return [ReadTask(partial(_shards, self._corpus, range(*ends)), unknown) for ends in pairwise(cuts)]
 
 
-def stream(corpus: Corpus) -> Iterator[Document]:
+def stream(corpus: Corpus) -> Generator[Document]:
     """The documents come without their other fields."""
     is_local = "://" not in corpus.files[0]
     if is_local:
@@ -72,9 +72,9 @@ def stream(corpus: Corpus) -> Iterator[Document]:
         dataset = ray.data.read_datasource(
             _Source(corpus),
             override_num_blocks=min(len(corpus.files), _MOST_TASKS),
-            concurrency=_READERS,
+            concurrency=min(len(corpus.files), _READERS),
             num_cpus=0,  # local files are read on the driver's node, which often offers none
-            ray_remote_args={"label_selector": here} if is_local else {},
+            label_selector=here if is_local else None,
         )
     try:
         for shard in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):

@@ -65,7 +65,7 @@ class Answer(NamedTuple):
     lost_bytes: int = 0  # the start of a passage that did not fit, or a first token that had no BOS before it
 
 
-class Graded(NamedTuple):
+class Assessment(NamedTuple):
     """What an evaluator makes of all the answers."""
 
     metrics: dict[str, Metric]

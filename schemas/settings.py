@@ -85,7 +85,7 @@ class MetricSettings:
 
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
-class GradingSettings(RunSettings):
+class GradingSettings(MetricSettings, RunSettings):
     benchmark: Location = Field(
         default="humaneval",
         description="humaneval, humaneval+, mbpp, mbpp-sanitized, mbpp+, or a file of problems.",

@@ -34,6 +34,11 @@ def data():
     return DATA
 
 
+@pytest.fixture(scope="session")
+def shared(data):
+    return data.parent
+
+
 @pytest.fixture
 def server():
     """The address of a loopback server of the test's own folder."""

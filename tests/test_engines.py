@@ -17,6 +17,7 @@ from stagewise.evaluators.code.benchmark import Benchmark
 from stagewise.evaluators.code.prompts import prompt_for
 from stagewise.report.progress import Progress
 from stagewise.schemas.generation import Draw, Prompt, Sampling, Setup
+from stagewise.schemas.questions import Question
 from stagewise.schemas.settings import ModelSettings
 from stagewise.storage import checkpoints
 from stagewise.storage.benchmarks import read_benchmark
@@ -103,6 +104,23 @@ class TestSamples:
         counting = Prompt("counting", "1, 2, 3, 4, 5,")
         found = sample(*(Draw(counting, narrow, seed) for seed in range(4)))
         assert {text for text, *_ in found} == {plainly(counting.text, 8)}
+
+    def test_a_short_and_a_long_item_get_the_same_alone_and_in_one_batch(self, sample):
+        long = "It was late, and the rain had not stopped for days. " * 14
+        questions = [
+            Question("item", text + "The capital of France is", **kind)
+            for text in ("", long)
+            for kind in ({"continuations": (" Paris", " Rome.", " not known to me")}, {"max_new_tokens": 6})
+        ]
+        for together, question in zip(sample(*questions), questions, strict=True):
+            [alone] = sample(question)
+            assert together.loglikelihoods == pytest.approx(alone.loglikelihoods, abs=1e-4)
+            assert (together.text, together.greedy) == (alone.text, alone.greedy)
+            assert together.text or len(set(together.loglikelihoods)) == 3
+
+    def test_a_continuation_is_greedy_only_if_all_its_tokens_are(self, sample):
+        [found] = sample(Question("counting", "1, 2, 3, 4, 5,", (" 6, 7,", " 6, 9,", " 9, 10,")))
+        assert found.greedy == [True, False, False]
 
 
 def test_real_problems_are_solved_with_the_text_of_plain_generate(engine, meddling, plainly):

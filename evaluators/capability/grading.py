@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from ...schemas.questions import Answer, Graded
+from ...schemas.questions import Answer, Assessment
 from ...schemas.results import Metric, Scores
 from ..reasoning import answer_start
 from ..similarity.scoring import Comparison
@@ -20,7 +20,7 @@ def grade(
     metrics: Sequence[str],
     language: str | None,
     seed: int,
-) -> Graded:
+) -> Assessment:
     added = [_graded(*parts) for parts in zip(items, methods, answers, strict=True)]
     open_places = [at for at, item in enumerate(items) if not item.choices]
     comparison = Comparison(
@@ -50,7 +50,7 @@ def grade(
         item.fields | ({"category": item.category} if item.category else {}) | own
         for item, own in zip(items, added, strict=True)
     ]
-    return Graded(
+    return Assessment(
         {"average": average(mains)} | overall if is_suite else overall,
         groups if is_suite else {},
         lines,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...schemas.questions import Answer, Graded, Question
+from ...schemas.questions import Answer, Assessment, Question
 from ...schemas.rows import Row
 from ..capability.layouts import listed_texts, read_choices, right_choices
 from ..scripts import UNSPACED
@@ -72,7 +72,7 @@ def _split(row: Row, candidates: list[str]) -> tuple[str, list[str], str]:
     return text + ("" if re.search(rf"[\s{UNSPACED}，。：]\Z", text) else " "), fills, ""
 
 
-def grade(items: Sequence[Cloze], answers: Sequence[Answer]) -> Graded:
+def grade(items: Sequence[Cloze], answers: Sequence[Answer]) -> Assessment:
     lines, nats = [], Ratio()
     for item, answer in zip(items, answers, strict=True):
         scores = answer.loglikelihoods
@@ -90,4 +90,4 @@ def grade(items: Sequence[Cloze], answers: Sequence[Answer]) -> Graded:
     metrics = {"accuracy": bounded_mean([line["correct"] for line in lines])}
     if nats.count == len(items):
         metrics["perplexity"] = exponential(nats.metric())
-    return Graded(metrics, {}, lines, [], {})
+    return Assessment(metrics, {}, lines, [], {})

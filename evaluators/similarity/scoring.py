@@ -100,6 +100,20 @@ def chunks(pairs: Sequence[Texts]) -> Iterator[Sequence[Texts]]:
             start, size = at + 1, 0
 
 
+def score_pair(texts: Texts, name: str, language: str | None) -> float:
+    name, language = _checked(name, language)
+    if len(texts) < 2 or not all(isinstance(text, str) for text in texts):
+        raise InputError("Give a prediction and at least one reference, all of them text")
+    measure = make_measure(name, choose_tokenizer(name, "auto", language, [texts]), language, EVEN_WEIGHTS)
+    return float(measure.pair_values(measure.statistics(next(chunks([texts]))))[name][0])
+
+
+@lru_cache(maxsize=64)
+def _checked(name: str, language: str | None) -> tuple[str, str | None]:
+    [name], language = check_metrics([name], language)
+    return name, language
+
+
 class Comparison:
     def __init__(
         self,
@@ -147,7 +161,7 @@ class Comparison:
         first, second = self._resampled(seed, own, None), self._resampled(seed, other, None)
         found = {}
         for name in filter(second.__contains__, first):
-            value, draws = (ours - theirs for ours, theirs in zip(first[name], second[name], strict=True))
+            value, draws = first[name][0] - second[name][0], first[name][1] - second[name][1]
             draws = draws[~np.isnan(draws)]
             spread = _interval(value, draws if len(draws) else _widest(name) * 2 - _widest(name).max())
             # Few items can all lean one way by chance, which no resample shows.

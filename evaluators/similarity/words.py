@@ -67,7 +67,13 @@ def _any_word() -> Callable[[str], list[str]]:
     return regex.compile(pattern).findall  # type: ignore[no-any-return]
 
 
-TOKENIZERS = {"13a": _13a, "zh": _zh, "code": _code, "words": _words, "none": str.split}
+TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
+    "13a": _13a,
+    "zh": _zh,
+    "code": _code,
+    "words": _words,
+    "none": str.split,
+}
 MIXED = "13a, or zh for Chinese pairs"
 
 

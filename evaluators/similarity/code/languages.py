@@ -51,8 +51,8 @@ HANDLERS = frozenset({"except_clause", "catch_clause"})
 # Types of node that differ only by where the code stands.
 SAME = {"local_function_statement": "method_declaration"}
 
-_C = "break case catch class const continue default do else false finally for if new return static switch this "
-_C += "throw true try void while "
+_C = "break case catch class const continue default do else false finally for if new return static "
+_C += "switch this throw true try void while "
 _TYPED = _C + "char double enum float goto int long private protected public short volatile "
 _IN_CLASS, _ENDED = "class _ {{\n{}\n}}", "{}\n;"
 
@@ -104,9 +104,9 @@ LANGUAGES = {
         "tree_sitter_c_sharp",
         _TYPED
         + "abstract as async await base bool byte checked decimal delegate event explicit extern fixed "
-        "foreach get implicit in interface internal is lock namespace null object operator out override params "
-        "readonly ref sbyte sealed set sizeof stackalloc string struct typeof uint ulong unchecked unsafe "
-        "ushort using var virtual yield",
+        "foreach get implicit in interface internal is lock namespace null object operator out override "
+        "params readonly ref sbyte sealed set sizeof stackalloc string struct typeof uint ulong unchecked "
+        "unsafe ushort using var virtual yield",
         (_IN_CLASS, _ENDED),
         {
             "update": "postfix_unary_expression prefix_unary_expression",

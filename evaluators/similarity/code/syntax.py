@@ -87,7 +87,7 @@ def _build(cursor: Any, source: bytes, depth: int) -> Node:
     if depth > MAX_DEPTH:
         raise _TooDeep
     node, field = cursor.node, cursor.field_name
-    kind, children, words = node.type, [], []
+    kind, children, words = node.type, list[Node](), []
     if kind in STRINGS and not any(part.type == "interpolation" for part in node.children):
         text = source[node.start_byte : node.end_byte].decode(errors="replace")
         return Node(kind, field, text.replace("'", '"'), [])
