@@ -49,7 +49,7 @@ def run(
         answers = [known[key] for key in keys]
     graded = grade(chat, answers)
     described = session.described() | {name: getattr(settings, name) for name in (*recorded, "bos", "limit")}
-    described |= graded.settings
+    described = json.loads(json.dumps(described | graded.settings))  # as a later reader of the folder sees it
     name = f"results/{command}-{digest(described, keys)[:12]}"
     for line, answer in zip(graded.lines, answers, strict=True):
         line |= {key: getattr(answer, key) for key in ("dropped_shots", "lost_bytes") if getattr(answer, key)}

@@ -216,7 +216,9 @@ print(json.dumps([stagewise.bench({SMALL!r}, {str(folder)!r}, **{settings}).to_d
         )
         result = stagewise.bench(CHAT, "own.jsonl", items="items.jsonl", max_new_tokens=24, dtype="float32")
         [line] = read_lines("items.jsonl")
-        assert result.settings["methods"] == ["reply"] and line["reply"] and line["prediction"] == "A"
+        assert result.settings["methods"] == ["reply"] and "<|" not in line["reply"]
+        assert CITIES["ABC".index(line["prediction"])] in line["reply"]
+        assert line["correct"] == ("Paris" in line["reply"])
 
     def test_lost_shots_are_counted_and_reported(self, tiny_model):
         result = stagewise.bench(tiny_model, write_lines("own.jsonl", numbered(40)), shots=39, limit=3)

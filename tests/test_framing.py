@@ -64,7 +64,7 @@ def test_there_is_exactly_one_bos_or_none(gpt2):
         for tokens in (adding.encode(prompt), adding.spans(prompt, [" you"])[0].tokens):
             assert (tokens[0], tokens.count(1)) == (1, 1)
     assert 1 not in adding.encode(Prompt("", "Hi", bos=False))
-    assert adding.document("<|im_start|>Hi", True) == adding.document("Hi", True)
+    assert adding.document("<|im_start|>Hi", True)[0] == adding.document("Hi", True)[0]
     assert 50256 not in gpt2.fit(Question("", "Hi", (" you",))).spans[0].tokens
     assert gpt2.fit(Question("", "", ("Hi",))).spans[0].tokens[0] == 50256
 

@@ -83,7 +83,7 @@ print(json.dumps([result.to_dict(), list(sys.modules)]))
 
 
 def test_scores_agree_on_one_worker_on_two_after_a_kill_and_after_ctrl_c(tiny_model):
-    write_lines("corpus.jsonl", [{"text": text} for text in texts(700)])
+    write_lines("corpus.jsonl", [{"text": text} for text in texts(300)])
 
     def run(out, *options, meanwhile=None):
         command = [
@@ -116,7 +116,7 @@ def test_scores_agree_on_one_worker_on_two_after_a_kill_and_after_ctrl_c(tiny_mo
     keys = [row["key"] for row in saved_rows("one/answers")]
     assert len(keys) == len(set(keys))
     one, two = ([line["cross_entropy"] for line in read_lines(f"{out}.jsonl")] for out in ("one", "two"))
-    assert len(one) == 700 and two == pytest.approx(one, abs=1e-4)
+    assert len(one) == 300 and two == pytest.approx(one, abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ _BLANKS = (
     r"（\s*）|【\s*】|［\s*］",
     r"\(\s+\)|(?<![A-Za-z0-9_])__?(?![A-Za-z0-9_])",
 )
+_SURE_BLANK = re.compile(r"(?i)\[mask\]|[^\s_] ?___|___ ?[^\s_]")  # on a line of its own, it is a rule
 _ENDING = " \t\r\n.!?…\"'”’)。！？」』）》，,;；:："
 _LAST_UNSPACED = re.compile(rf"(?:[{UNSPACED}]|(?<=[{UNSPACED}，。：；！？])[^{UNSPACED}，。：；！？]+)\Z")
 
@@ -50,7 +51,7 @@ def _split(row: Row, candidates: list[str]) -> tuple[str, list[str], str]:
         raise row.lacks("a `text`")
     fills = candidates or listed_texts(row, _ANSWER_FIELDS)
     if not fills:
-        if any(map(row.names, _ANSWER_FIELDS)) or re.search(r"(?i)\[mask\]", text):
+        if any(map(row.names, _ANSWER_FIELDS)) or _SURE_BLANK.search(text):
             raise row.lacks("the `answer` that fills its blank")
         text = text.rstrip(_ENDING)
         word = text.rpartition(" ")[2]

@@ -1,0 +1,214 @@
+"""`bench` and `perplexity` against lm-eval and a padded loop: whole commands, gpt2 in float32.
+
+The peer comes from an environment of its own: pip install 'lm-eval[hf]==0.4.13'. For --only vllm, both
+environments need vLLM.
+"""
+
+import argparse
+import csv
+import json
+import sys
+import tempfile
+import time
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+from common import DATA, STAGEWISE, Timing, read_lines, timed, write_lines
+
+MMLU, ARC = DATA.parent / "benchmarks" / "mmlu", DATA.parent / "benchmarks" / "arc" / "ARC-Easy-Dev.jsonl"
+TEXT = DATA.parent / "text"
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
+VLLM = "enforce_eager=True,max_model_len=1024,kv_cache_memory_bytes=4294967296,generation_config=vllm"
+
+
+def ours(command: str, *arguments: object, model: object = "gpt2") -> tuple[Timing, dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as out:
+        options = ("--dtype", "float32", "--out", out, "--quiet", "--json")
+        timing = timed([STAGEWISE, command, model, *arguments, *options], OFFLINE)
+    return timing, json.loads(timing.output.splitlines()[-1])
+
+
+def lm_eval(
+    folder: Path, peers: Path, splits: dict[str, Any], task: dict[str, Any], *options: object
+) -> Timing:
+    files = {split: str(write_lines(folder / f"{split}.jsonl", rows)) for split, rows in splits.items()}
+    task |= {
+        "task": "own",
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": files},
+        "test_split": "test",
+    }
+    (folder / "own.yaml").write_text(json.dumps(task))
+    return timed([peers / "bin" / "lm_eval", "--tasks", folder / "own.yaml", *options], OFFLINE)
+
+
+def with_transformers(batch_size: int) -> list[object]:
+    return ["--model_args", "pretrained=gpt2,dtype=float32", "--device", "cpu", "--batch_size", batch_size]
+
+
+def report(name: str, own: Timing, value: float, peers: dict[str, Timing]) -> None:
+    print(f"{name}: Stagewise {own.seconds:.1f} s, score {value:.4f}")
+    for peer, timing in peers.items():
+        scores = [line for line in timing.output.splitlines() if "|acc " in line or "|bits_per" in line]
+        print(
+            f"    {peer}: {timing.seconds:.1f} s, {timing.seconds / own.seconds:.2f}x; "
+            f"{''.join((scores or timing.output.splitlines())[-1].split())}",
+            flush=True,
+        )
+
+
+def _management(folder: Path, peers: Path, engine: str, variants: dict[str, list[object]]) -> None:
+    def rows(split: str) -> list[dict[str, Any]]:
+        with (MMLU / split / f"management_{split}.csv").open(newline="") as file:
+            return [{"q": q, "c": options, "gold": "ABCD".index(a)} for q, *options, a in csv.reader(file)]
+
+    task = {
+        "output_type": "multiple_choice",
+        "description": "The following are multiple choice questions (with answers) about management.\n\n",
+        "doc_to_text": "{{q.strip()}}\nA. {{c[0]}}\nB. {{c[1]}}\nC. {{c[2]}}\nD. {{c[3]}}\nAnswer:",
+        **{"doc_to_choice": list("ABCD"), "doc_to_target": "gold", "metric_list": [{"metric": "acc"}]},
+        **{"fewshot_split": "dev", "fewshot_config": {"sampler": "first_n"}, "num_fewshot": 5},
+    }
+    file, splits = MMLU / "test" / "management_test.csv", {split: rows(split) for split in ("dev", "test")}
+    own, result = ours("bench", file, "--shots", 5, "--shots-from", MMLU / "dev", "--engine", engine)
+    found = {name: lm_eval(folder, peers, splits, task, *options) for name, options in variants.items()}
+    report(f"5-shot MMLU management, {engine}", own, result["metrics"]["accuracy"]["value"], found)
+
+
+def mmlu(folder: Path, peers: Path) -> None:
+    _management(folder, peers, "transformers", {f"lm-eval, batch {n}": with_transformers(n) for n in (1, 8)})
+
+
+def vllm(folder: Path, peers: Path) -> None:
+    options = [
+        "--model",
+        "vllm",
+        "--model_args",
+        f"pretrained=gpt2,dtype=float32,{VLLM}",
+        "--batch_size",
+        "auto",
+    ]
+    _management(folder, peers, "vllm", {"lm-eval": list(options)})
+
+
+def arc(folder: Path, peers: Path) -> None:
+    rows = [
+        {
+            "q": row["question"]["stem"],
+            "c": [c["text"] for c in options],
+            "gold": labels.index(row["answerKey"]),
+        }
+        for row in read_lines(ARC)[:200]
+        for options in [row["question"]["choices"]]
+        for labels in [[choice["label"] for choice in options]]
+    ]
+    task = {"output_type": "multiple_choice", "doc_to_text": "Question: {{q}}\nAnswer:", "doc_to_choice": "c"}
+    task |= {"doc_to_target": "gold", "metric_list": [{"metric": "acc"}]}
+    own, result = ours("bench", ARC, "--limit", 200)
+    found = {
+        f"lm-eval, batch {n}": lm_eval(folder, peers, {"test": rows}, task, *with_transformers(n))
+        for n in (8, 32)
+    }
+    report("200 ARC-Easy items", own, result["metrics"]["accuracy"]["value"], found)
+
+
+def perplexity(folder: Path, peers: Path) -> None:
+    rows = read_lines(TEXT / "c4_sample.jsonl")[:100]
+    corpus = write_lines(folder / "corpus.jsonl", rows)
+    own, result = ours("perplexity", corpus)
+    task = {"output_type": "loglikelihood_rolling", "doc_to_text": "", "doc_to_target": "text"}
+    task |= {"metric_list": [{"metric": "bits_per_byte"}]}
+    found = {
+        "lm-eval, batch 1": lm_eval(folder, peers, {"test": rows}, task, *with_transformers(1)),
+        "padded batches of 8": timed(
+            [sys.executable, Path(__file__).with_name("padded_perplexity.py"), "gpt2", corpus, 8]
+        ),
+    }
+    report(f"{result['tokens']} tokens of C4", own, result["metrics"]["bits_per_byte"]["value"], found)
+
+
+def share(folder: Path, peers: Path) -> None:
+    """The engine's arithmetic a second, without start-up, over the best that a square product reaches."""
+    import torch
+
+    from stagewise.cluster.engines.transformers_engine import TransformersEngine
+    from stagewise.cluster.framing import Framing
+    from stagewise.schemas.questions import Excerpt, Windows
+    from stagewise.storage import checkpoints
+
+    checkpoint, square, best = checkpoints.find("gpt2"), torch.randn(2048, 2048), 0.0
+    packed = torch.ops.mkldnn._reorder_linear_weight(square, 2048)
+    for product in [
+        lambda: square @ square,
+        lambda: torch.ops.mkldnn._linear_pointwise(square, packed, None, "none", [], ""),
+    ] * 8:
+        started = time.perf_counter()
+        product()
+        best = max(best, 2 * 2048**3 / (time.perf_counter() - started))
+    framing, windows = Framing(checkpoint), Windows(1024, 1024, bos=True)
+    texts = [row["text"] for row in read_lines(TEXT / "c4_sample.jsonl")[100:140]]
+    spans = [span for text in texts for span in framing.spans(Excerpt(text, windows))[0]]
+    engine = TransformersEngine(checkpoints.fetch(checkpoint, weights=True), "float32", "cpu", 1024)
+    started = time.perf_counter()
+    scored = sum(len(future.result().logprobs) for future in engine.score(spans))
+    seconds, config = time.perf_counter() - started, framing.config
+    engine.close()
+    lengths = [len(span.tokens) - 1 for span in spans]
+    layers = config.n_layer * config.n_embd * sum(24 * config.n_embd * n + 2 * n * n for n in lengths)
+    rate = (layers + 2 * config.n_embd * config.vocab_size * scored) / seconds
+    print(f"{scored / seconds:.0f} tokens/s, {rate / 1e9:.0f} of {best / 1e9:.0f} GFLOP/s: {rate / best:.0%}")
+
+
+def memory(folder: Path, peers: Path) -> None:
+    """A model of one tiny layer and 256 tokens, so that a large corpus takes little time."""
+    from tokenizers.pre_tokenizers import ByteLevel
+    from transformers import GPT2Config, GPT2LMHeadModel, GPT2Tokenizer
+
+    tokenizer = GPT2Tokenizer(
+        {token: at for at, token in enumerate([*ByteLevel.alphabet(), "<|endoftext|>"])}, []
+    )
+    sizes = {"n_layer": 1, "n_embd": 8, "n_head": 1, "n_positions": 128, "vocab_size": 257}
+    for part in (tokenizer, GPT2LMHeadModel(GPT2Config(bos_token_id=256, eos_token_id=256, **sizes))):
+        part.save_pretrained(folder / "tiny")
+    script = "import sys, stagewise\nstagewise.perplexity(*sys.argv[1:3], out=sys.argv[3], quiet=True)\n"
+    script += "print([line for line in open('/proc/self/status') if 'VmHWM' in line][0].split()[1])"
+    for count in (2_000, 20_000):
+        texts = enumerate(islice(cycle(read_lines(TEXT / "c4_sample.jsonl")), count))
+        corpus = write_lines(folder / "corpus.jsonl", ({"text": f"{at} {row['text']}"} for at, row in texts))
+        timing = timed([sys.executable, "-c", script, folder / "tiny", corpus, folder / f"run-{count}"])
+        peak = int(timing.output.split()[-1]) / 1024
+        print(
+            f"{corpus.stat().st_size >> 20} MB, {count} documents: the driver peaks at {peak:.0f} MB",
+            flush=True,
+        )
+
+
+def published(folder: Path, peers: Path) -> None:
+    rows = (TEXT / "wikitext2_raw_test.txt").read_text().splitlines(True)
+    (folder / "wikitext.txt").write_text("\n\n".join(row if row.strip() else "" for row in rows))
+    for command, *arguments in (
+        ("perplexity", folder / "wikitext.txt", "--no-bos"),
+        ("cloze", TEXT / "lambada_openai_test.jsonl"),
+    ):
+        timing, result = ours(str(command), *arguments)
+        values = {name: round(metric["value"], 4) for name, metric in result["metrics"].items()}
+        print(
+            f"{command}: {values}, {result.get('tokens', result['count'])} scored, {timing.seconds:.0f} s",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (mmlu, arc, perplexity, share, memory, published, vllm)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peers", type=Path, help="The virtual environment of lm-eval.")
+    parser.add_argument("--only", choices=parts, nargs="+")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for name in given.only or list(parts)[:-1]:
+            parts[name](Path(folder), given.peers.resolve())
+
+
+if __name__ == "__main__":
+    main()
