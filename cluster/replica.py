@@ -1,5 +1,6 @@
 """One copy of a model: it takes tasks as text and answers them, on either engine."""
 
+import gc
 import math
 import os
 from collections.abc import Sequence
@@ -36,6 +37,7 @@ class Replica:
         # Ray sets one thread, and torch reads that as it is imported, so the imports come after.
         threads = min(placement.threads, len(os.sched_getaffinity(0)))
         os.environ.update(_QUIET, OMP_NUM_THREADS=str(threads))
+        gc.disable()  # until the model is loaded: collecting takes a fifth of the time of these imports
         from .framing import Framing
 
         self._checkpoint, self._placement = checkpoint, replace(placement, threads=threads)
@@ -59,6 +61,8 @@ class Replica:
         folder = checkpoints.fetch(self._checkpoint, weights=True)
         with loading(self._checkpoint):
             self._engine: Engine = start(folder, longest)
+        gc.freeze()
+        gc.enable()
         self.capacity = self._engine.capacity
         return self.capacity, choice.facts(setup, self._placement)
 

@@ -1,5 +1,6 @@
 """`similarity`: score predictions against references."""
 
+import gc
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,19 @@ from ..storage.reader import read_lines, read_rows
 _USUAL_METRICS = ("bleu", "chrf", "rouge_l")
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Scoring makes many small objects and no cycles, so looking for garbage only takes time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collection()
 def run(settings: SimilaritySettings) -> Result:
     source = settings.pairs if isinstance(settings.pairs, (str, Path)) else None
     items.check_target(settings.items, source, settings.against, *settings.references)

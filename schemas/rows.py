@@ -5,7 +5,7 @@ import re
 import unicodedata
 from ast import literal_eval
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from .errors import InputError
@@ -17,6 +17,11 @@ _STRING_THEN_STRING = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")(\s+(?
 def field_name(name: str) -> str:
     """`Task ID` is `task_id`."""
     return "_".join(unicodedata.normalize("NFKC", name).lower().replace("-", " ").split())
+
+
+@lru_cache(maxsize=256)
+def field_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(field_name(str(name)) for name in names)
 
 
 def structured(value: Any) -> Any:
@@ -38,8 +43,11 @@ class Row:
 
     def __init__(self, place: str, value: Any) -> None:
         self.place, self.value = place, value
-        fields = value if isinstance(value, dict) else {}
-        self._fields = {field_name(name): item for name, item in fields.items()}
+
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        fields = self.value if isinstance(self.value, dict) else {}
+        return dict(zip(field_names(tuple(fields)), fields.values(), strict=True))
 
     def __contains__(self, name: str) -> bool:
         return self._fields.get(name) is not None

@@ -4,6 +4,7 @@ import json
 import lzma
 import shutil
 from pathlib import Path
+from random import Random
 
 import pytest
 import sacrebleu
@@ -65,6 +66,25 @@ def test_bleu_and_chrf_are_sacrebleus(metric, language, oracle, pairs):
     assert whole == pytest.approx(oracle(False).corpus_score([p for p, _ in pairs], streams).score, abs=1e-9)
     assert each == pytest.approx([oracle(True).sentence_score(*pair).score for pair in pairs], abs=1e-9)
     assert each == pytest.approx([pair_similarity(*pair, metric, language) for pair in pairs], abs=1e-9)
+
+
+@given(st.integers(0, 1 << 30), st.sampled_from([2, 9, 3000]), st.integers(1, 4))
+def test_long_texts_of_any_alphabet_are_counted_alike(seed, letters, references):
+    random, alphabet = Random(seed), [chr(0x4E00 + at) for at in range(letters)]
+    base = random.choices(alphabet, k=random.randrange(200, 3000))
+    own, *others = (
+        " ".join(
+            random.choice(alphabet) if random.random() < 0.1 else letter
+            for letter in base[random.randrange(3) :]
+        )
+        for _ in range(1 + references)
+    )
+    assert pair_similarity(own, others, "bleu") == pytest.approx(
+        sacrebleu.sentence_bleu(own, others).score, abs=1e-9
+    )
+    assert pair_similarity(own, others, "chrf") == pytest.approx(
+        sacrebleu.sentence_chrf(own, others).score, abs=1e-9
+    )
 
 
 @given(corpora(ENGLISH | SENTENCES))

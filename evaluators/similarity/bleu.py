@@ -27,7 +27,7 @@ def counts(split: Sequence[Sequence[list[str]]]) -> Array:
         for own, *others in split
         for size in [len(own)]
     ]
-    return np.concatenate([matches(split, ORDERS, pooled=True), np.maximum(lengths, 0)], axis=1)
+    return np.concatenate([matches(split, ORDERS), np.maximum(lengths, 0)], axis=1)
 
 
 def bleu(sums: Array, effective_order: bool) -> Array:

@@ -1,6 +1,5 @@
 """chrF and chrF++ with sacreBLEU's defaults: six orders of characters, two of words, and beta 2."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from string import punctuation
@@ -11,9 +10,20 @@ import numpy as np
 from .measure import Array, Texts
 from .ngrams import Tokens, matches
 
-_MARK = f"[{re.escape(punctuation)}]"
-# One mark comes off a word's end, or else off its start.
-_WORD = re.compile(rf"\S+(?={_MARK}(?!\S))|(?<!\S){_MARK}|\S+")
+_MARKS = frozenset(punctuation)
+
+
+def _words(text: str) -> list[str]:
+    """One mark comes off a word's end, or else off its start."""
+    words: list[str] = []
+    for word in text.split():
+        if word[-1] in _MARKS and len(word) > 1:
+            words += word[:-1], word[-1]
+        elif word[0] in _MARKS and len(word) > 1:
+            words += word[0], word[1:]
+        else:
+            words.append(word)
+    return words
 
 
 def _characters(text: str) -> str:
@@ -22,12 +32,12 @@ def _characters(text: str) -> str:
 
 def _counts(pairs: Sequence[Texts], split: Callable[[str], Tokens], orders: int) -> Array:
     """Return (reference, kind, order), the kinds being the prediction's n-grams, its own, and the matches."""
-    tokens = [list(map(split, texts)) for texts in pairs]
-    lengths = np.array([(len(own), len(other)) for own, *others in tokens for other in others])
+    tokens = [(own, other) for own, *others in (map(split, texts) for texts in pairs) for other in others]
+    lengths = np.array([(len(own), len(other)) for own, other in tokens])
     counts = np.empty((len(lengths), 3, orders))
     np.maximum(lengths[:, :, None] - np.arange(orders), 0, out=counts[:, :2])
     counts[:, 0] *= counts[:, 1] > 0
-    counts[:, 2] = matches(tokens, orders, pooled=False)
+    counts[:, 2] = matches(tokens, orders)
     return counts
 
 
@@ -47,7 +57,7 @@ class Chrf:
     def statistics(self, pairs: Sequence[Texts]) -> Array:
         counts = _counts(pairs, _characters, 6)
         if self.word_orders:
-            counts = np.concatenate([counts, _counts(pairs, _WORD.findall, self.word_orders)], axis=2)
+            counts = np.concatenate([counts, _counts(pairs, _words, self.word_orders)], axis=2)
         rows = counts.reshape(len(counts), -1)
         if len(rows) == len(pairs):
             return rows

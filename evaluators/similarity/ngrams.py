@@ -1,89 +1,103 @@
 """Counts the n-grams that predictions share with their references, for many pairs at once."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import reduce
 from itertools import chain, count
+from operator import add, or_
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from rapidfuzz.distance import Postfix, Prefix
 
 from .measure import Array
 
 Tokens = Sequence[str]  # a string stands for its characters
 Integers = NDArray[np.int64]
 
-# A position, an n-gram's number and a token each take this many bits of one sort key.
-_BITS = 21
-MOST_TOKENS = 1 << _BITS
-_FEW_TOKENS = 160  # below this, numpy's cost per call is more than the counting
+_FEW_TOKENS = 250  # below this, numpy's cost per call is more than the counting
+_ENDS = 2  # the numbers that end a prediction and a reference, so that no match crosses an end
 
 
-def matches(pairs: Sequence[Sequence[Tokens]], orders: int, pooled: bool) -> Array:
-    """Return the clipped matches by order: a row for each pair if `pooled`, else one for each reference.
-
-    Pooled, an n-gram may match as often as the reference that has most of it.
-    """
-    texts = list(chain.from_iterable(pairs))
+def matches(pairs: Sequence[Sequence[Tokens]], orders: int) -> Array:
+    """Return each pair's matches by order. An n-gram matches as often as any one reference has it."""
+    trimmed, same = zip(*[_trimmed(texts, orders - 1) for texts in pairs], strict=True)
+    texts = list(chain.from_iterable(trimmed))
     if sum(map(len, texts)) < _FEW_TOKENS:
-        groups = [(own, some) for own, *others in pairs for some in ([others] if pooled else zip(others))]
-        return np.array([_counted(own, some, orders) for own, some in groups], float)
-    sizes, lengths = np.array(list(map(len, pairs))), np.array(list(map(len, texts)))
-    is_prediction = np.zeros(len(texts), bool)
-    is_prediction[np.cumsum(sizes) - sizes] = True
-    pair_of_text = np.repeat(np.arange(len(pairs)), sizes)
-    tokens, text_of = _numbered(texts), np.repeat(np.arange(len(texts)), lengths)
-    room = np.cumsum(lengths)[text_of] - np.arange(len(tokens))  # tokens from each to the end of its text
-    places, grams = np.arange(len(tokens)), pair_of_text[text_of]
-    found = np.zeros((len(pairs) if pooled else len(texts), orders))
+        return np.array(
+            [[cut + n for n in _counted(own, orders)] for own, cut in zip(trimmed, same, strict=True)], float
+        )
+    return _sorted(texts, np.array(list(map(len, trimmed))), orders) + np.array(same)[:, None]
+
+
+def _trimmed(texts: Sequence[Tokens], margin: int) -> tuple[Sequence[Tokens], int]:
+    """Each token of a common start or end, but for a margin, is one match of every order."""
+    if len(texts) != 2:
+        return texts, 0
+    own, other = texts
+    start = max(0, Prefix.similarity(own, other) - margin)
+    own, other = own[start:], other[start:]
+    end = max(0, Postfix.similarity(own, other) - margin)
+    return (own[: len(own) - end], other[: len(other) - end]), start + end
+
+
+def _counted(texts: Sequence[Tokens], orders: int) -> list[int]:
+    found, grams = [0] * orders, list[Any](texts)
     for order in range(orders):
-        fits = room[places] > order
-        places, grams = places[fits], grams[fits]
-        if not len(places):
+        if order:
+            grams = [
+                list(
+                    map(add, own, text[order:]) if type(text) is str else zip(own, text[order:], strict=False)
+                )
+                for own, text in zip(grams, texts, strict=True)
+            ]
+        distinct = set(grams[0])
+        if not (shared := distinct.intersection(chain(*grams[1:]))):
             break
-        # Equal n-grams of a pair come together, the prediction's first.
-        keys = np.sort((grams << _BITS | tokens[places + order]) << _BITS | places)
-        places, keys = keys & (MOST_TOKENS - 1), keys >> _BITS
-        owners, new_gram = text_of[places], _changes(keys)
-        runs = np.flatnonzero(new_gram | _changes(owners))
-        counts, owners, leads = np.diff(runs, append=len(keys)), owners[runs], new_gram[runs]
-        gram_of_run, firsts = np.cumsum(leads) - 1, np.flatnonzero(leads)
-        predicted = is_prediction[owners]
-        clipped = np.minimum(counts, (counts * predicted)[firsts][gram_of_run]) * ~predicted
-        best = np.maximum.reduceat(clipped, firsts)
-        rows, amounts = (pair_of_text[owners[firsts]], best) if pooled else (owners, clipped)
-        found[:, order] = np.bincount(rows, amounts, len(found))
-        grams = np.repeat(gram_of_run, counts)
-        shared = best[grams] > 0  # only these can grow into longer matches
-        places, grams = places[shared], grams[shared]
-    return found if pooled else found[~is_prediction]
+        found[order] = len(shared)
+        if len(distinct) < len(grams[0]):
+            own, allowed = Counter(grams[0]), reduce(or_, map(Counter, grams[1:]))
+            found[order] = sum(map(min, map(own.__getitem__, shared), map(allowed.__getitem__, shared)))
+    return found
 
 
-def _changes(values: Integers) -> NDArray[np.bool_]:
-    changes = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=changes[1:])
-    return changes
+def _sorted(texts: list[Tokens], sizes: Integers, orders: int) -> Array:
+    """Pack each position's pair, next tokens and text into a key. One sort then groups several orders."""
+    lengths, firsts = np.array(list(map(len, texts))) + 1, np.cumsum(sizes) - sizes
+    place_in_pair = np.arange(len(texts)) - np.repeat(firsts, sizes)
+    tokens = np.concatenate([_numbered(texts), np.zeros(orders, np.int64)])
+    tokens[np.cumsum(lengths) - 1] = place_in_pair > 0
+    sides, spans = np.repeat(place_in_pair, lengths), np.add.reduceat(lengths, firsts)
+    grams, starts = np.repeat(np.arange(len(sizes)), spans), np.cumsum(spans) - spans
+    width, side_width = int(tokens.max()).bit_length(), int(sizes.max() - 1).bit_length()
+    found: list[Integers] = []
+    while len(found) < orders:
+        if found:  # the key was full: go on from the numbers of the n-grams so far
+            grams = np.unique(grams, return_inverse=True)[1]
+        steps = min(orders - len(found), (63 - side_width - int(grams.max()).bit_length()) // width)
+        for at in range(len(found), len(found) + steps):
+            grams <<= width
+            grams |= tokens[at : at + len(grams)]
+        keys = np.sort(grams << side_width | sides)
+        owners, changes = keys & ((1 << side_width) - 1), np.full(len(keys) + 1, np.iinfo(np.int64).max)
+        np.bitwise_xor(keys[1:], keys[:-1], out=changes[1:-1])
+        before = np.zeros((sizes.max(), len(changes)), np.int32)  # keys of each text, up to each place
+        for side, row in enumerate(before):
+            np.cumsum(owners == side, out=row[1:])
+        for step in reversed(range(steps)):
+            bounds = np.flatnonzero(changes >= 1 << (side_width + width * step))
+            own, *others = (np.diff(row.take(bounds)) for row in before)
+            clipped = np.minimum(own, reduce(np.maximum, others))
+            found.append(np.add.reduceat(clipped, bounds.searchsorted(starts)))
+    return np.array(found, float).T
 
 
 def _numbered(texts: list[Tokens]) -> Integers:
+    """Number the tokens from `_ENDS` on, with a spare place after each text."""
     if isinstance(texts[0], str):
-        joined = "".join(map(str, texts)).encode("utf-32-le", "surrogatepass")
-        return np.frombuffer(joined, "<u4").astype(np.int64)
-    numbers: defaultdict[str, int] = defaultdict(count().__next__)
-    return np.fromiter(map(numbers.__getitem__, chain.from_iterable(texts)), np.int64)
-
-
-def _counted(own: Tokens, others: Sequence[Tokens], orders: int) -> list[int]:
-    found = [0] * orders
-    for order in range(orders):
-        grams, *allowed = (
-            list(zip(*[text[at:] for at in range(order + 1)], strict=False)) for text in (own, *others)
-        )
-        shared = set(grams).intersection(chain.from_iterable(allowed))
-        if not shared:
-            break
-        found[order] = (
-            sum([min(grams.count(gram), max([other.count(gram) for other in allowed])) for gram in shared])
-            if len(set(grams)) < len(grams)
-            else len(shared)
-        )
-    return found
+        codes = np.frombuffer("\0".join([*map(str, texts), ""]).encode("utf-32-le", "surrogatepass"), "<u4")
+        return np.asarray((np.cumsum(np.bincount(codes) > 0) + _ENDS - 1).take(codes))
+    numbers: defaultdict[str, int] = defaultdict(count(_ENDS).__next__)
+    spaced = chain.from_iterable(chain.from_iterable((text, ("",)) for text in texts))
+    return np.fromiter(map(numbers.__getitem__, spaced), np.int64)

@@ -1,9 +1,10 @@
 """Reads a prediction and its references from a row."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
-from ...schemas.rows import Row, field_name, structured
+from ...schemas.rows import Row, field_names, structured
 from .measure import Texts
 
 PREDICTION_FIELDS = (
@@ -35,19 +36,30 @@ class Pair(NamedTuple):
     row: Row
 
 
+@lru_cache(maxsize=256)
+def _columns(names: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Return the row's own names for its prediction and for its references. Rows seldom differ in these."""
+    spelled = dict(zip(field_names(names), names, strict=True))
+    own, other = (
+        [spelled[n] for n in known if n in spelled][:1] for known in (PREDICTION_FIELDS, _REFERENCE_FIELDS)
+    )
+    return own, other + [name for plain, name in spelled.items() if _NUMBERED.fullmatch(plain)]
+
+
 def read_pair(row: Row) -> Pair:
-    prediction, given = row.get(*PREDICTION_FIELDS), row.get(*_REFERENCE_FIELDS)
-    if isinstance(given, str) and "references" in row:
-        given = structured(given)
-    references = [*given] if isinstance(given, (list, tuple)) else [given]
-    if len(row.value) > 2 and isinstance(row.value, dict):  # reference_1, reference_2
-        references += [value for name, value in row.value.items() if _NUMBERED.fullmatch(field_name(name))]
-    references = [each for each in references if each is not None]
-    if prediction is None or not references:
+    fields = row.value if isinstance(row.value, dict) else {}
+    own, columns = _columns(tuple(fields))
+    texts = [fields[own[0]] if own else None]
+    for name in columns:
+        given = fields[name]
+        given = structured(given) if type(given) is str and name[-1] in "sS" else given
+        texts += given if isinstance(given, (list, tuple)) else () if given is None else (given,)
+    if texts[0] is None or len(texts) < 2:
         raise row.lacks("a `prediction`, and `references` or a `reference`")
-    own, *others = (each if type(each) is str else _text(row, each) for each in (prediction, *references))
-    # An empty cell is no reference, unless it is the only one.
-    return Pair((own, *([other for other in others if other] or [""])), row)
+    texts = [each if type(each) is str else _text(row, each) for each in texts]
+    if len(texts) > 2:  # an empty cell is no reference, unless it is the only one
+        texts[1:] = list(filter(None, texts[1:])) or [""]
+    return Pair(texts, row)
 
 
 def _text(row: Row, value: object) -> str:

@@ -1,7 +1,7 @@
 """Scores a list of pairs with the metrics that a user names, with bootstrap intervals and a paired test."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ TEXT_METRICS = ("bleu", "chrf", "chrf++", "meteor", "meteor_nltk", "rouge_l")
 CODE_METRICS = ("codebleu", "ruby")
 CODE_LANGUAGES = ("python", "java", "csharp", "javascript", "cpp")
 EVEN_WEIGHTS = (0.25,) * 4
-MAX_CHARACTERS = 1_000_000  # of a prediction and its references together
+MAX_CHARACTERS, MAX_REFERENCES = 1_000_000, 1000  # of a prediction and its references together
 _ALIASES = {
     "py": "python",
     "c#": "csharp",
@@ -25,11 +25,11 @@ _ALIASES = {
     "c++": "cpp",
 }
 _ALIASES |= {"english": "en", "chinese": "zh", "zh_cn": "zh", "rougel": "rouge_l", "chrfpp": "chrf++"}
-_CHUNK_CHARACTERS = 1 << 16  # small enough for the processor's cache
-_DRAWS, _BLOCKS = 1000, 512
+_CHUNK_CHARACTERS = 1 << 15  # small enough for the processor's cache
+_DRAWS, _BLOCKS = 1000, 256
 
-# Calls a measure's `statistics` on each chunk of pairs, here or on a cluster.
-Mapper = Callable[[Callable[[Sequence[Texts]], Array], Iterable[Sequence[Texts]]], Iterable[Array]]
+# `map` over chunks of pairs, here or on a cluster.
+Mapper = Callable[[Callable[[Any], list[Array]], Iterable[Any]], Iterable[list[Array]]]
 
 
 def plain_name(name: str) -> str:
@@ -95,9 +95,16 @@ def chunks(pairs: Sequence[Texts]) -> Iterator[Sequence[Texts]]:
         size += len(texts) + (own := sum(map(len, texts)))
         if own > MAX_CHARACTERS:
             raise InputError(f"Pair {at + 1} has {own:,} characters, above the limit of {MAX_CHARACTERS:,}")
+        if len(texts) - 1 > MAX_REFERENCES:
+            raise InputError(f"Pair {at + 1} has more references than the limit of {MAX_REFERENCES}")
         if size >= _CHUNK_CHARACTERS or at + 1 == len(pairs):
             yield pairs[start : at + 1]
             start, size = at + 1, 0
+
+
+def _statistics(measures: list[Measure], chunk: Sequence[Texts]) -> list[Array]:
+    """All metrics take a chunk in turn, so that the code metrics find its analyses cached."""
+    return [measure.statistics(chunk) for measure in measures]
 
 
 def score_pair(texts: Texts, name: str, language: str | None) -> float:
@@ -129,11 +136,12 @@ class Comparison:
         names, self._parsed_as = check_metrics(names, language or code_language)
         self._weights, self._pairs, language = tuple(weights), len(pairs), language and self._parsed_as
         self._tokenizers = {name: choose_tokenizer(name, tokenizer, language, pairs) for name in names}
-        pieces = list(chunks(pairs))
+        measures = [
+            make_measure(name, self._tokenizers[name], self._parsed_as, self._weights) for name in names
+        ]
+        found = list(mapper(partial(_statistics, measures), list(chunks(pairs))))
         self._measured = [
-            (measure, np.concatenate(list(mapper(measure.statistics, pieces))))
-            for name in names
-            for measure in [make_measure(name, self._tokenizers[name], self._parsed_as, self._weights)]
+            (each, np.concatenate([rows[at] for rows in found])) for at, each in enumerate(measures)
         ]
 
     def described(self) -> dict[str, Any]:

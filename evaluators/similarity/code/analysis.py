@@ -22,15 +22,8 @@ class Analysis:
     def subtrees(self) -> Counter[str]:
         """The shape of each node that has children, with its operators and without names or literals."""
         shapes: list[str] = []
-
-        def shape(node: Node) -> str:
-            if not node.children:
-                return node.kind
-            shapes.append(f"({node.kind} {node.text} {' '.join([shape(child) for child in node.children])})")
-            return shapes[-1]
-
-        if self.syntax:
-            shape(self.syntax.root)
+        if self.syntax and self.syntax.root.children:
+            _shape(self.syntax.root, shapes)
         return Counter(shapes)
 
     @cached_property
@@ -44,6 +37,12 @@ class Analysis:
             )
             for name, source in (self.graph.flows if self.graph else ())
         )
+
+
+def _shape(node: Node, shapes: list[str]) -> str:
+    inner = [_shape(child, shapes) if child.children else child.kind for child in node.children]
+    shapes.append(shape := f"({node.kind} {node.text} {' '.join(inner)})")
+    return shape
 
 
 analyse = lru_cache(maxsize=1024)(Analysis)

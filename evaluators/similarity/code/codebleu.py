@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 from typing import Any
 
 import numpy as np
@@ -54,8 +52,10 @@ class CodeBleu:
 
     def _keywords(self, tokens: Sequence[list[str]]) -> tuple[int, int]:
         is_keyword = LANGUAGES[self.language].keywords.__contains__
-        own, *others = (Counter(filter(is_keyword, each)) for each in tokens)
-        return _overlap(own, reduce(or_, others))[0], own.total()
+        own, *others = [list(filter(is_keyword, each)) for each in tokens]
+        return sum(
+            [min(own.count(word), max([each.count(word) for each in others])) for word in set(own)]
+        ), len(own)
 
     def _structure(self, texts: Texts) -> tuple[int, ...]:
         """Against the one reference that the prediction's structure is most like."""

@@ -5,6 +5,7 @@ a control edge from a condition to each statement that it decides on. Local name
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 from .graph import Definitions, Graph, Value
@@ -26,21 +27,20 @@ Control = tuple[int, str] | None  # the condition, and its outcome
 
 
 def dependences(root: Node, language: str) -> Graph:
-    walk = _Walk(LANGUAGES[language].roles)
+    walk = _Walk(language)
     walk.value(root)
     return walk.graph
 
 
 class _Walk:
-    def __init__(self, roles: dict[str, str]) -> None:
-        self.graph, self._roles = Graph(), roles
+    def __init__(self, language: str) -> None:
+        self.graph, self._roles, self._methods = Graph(), LANGUAGES[language].roles, _methods(language)
         self._control: Control = None
         self._has_left = False  # by a return, a throw, a break or a continue
         self._skipped: list[Definitions] = []  # at each break and continue of the nearest loop or switch
 
     def value(self, node: Node) -> Value:
-        method: Callable[[Node], Value] = getattr(self, f"_{self._roles.get(node.kind, 'operation')}")
-        return method(node)
+        return self._methods.get(node.kind, _Walk._operation)(self, node)
 
     def _use(self, node: Node | None, label: str, user: int) -> None:
         if node is not None:
@@ -66,14 +66,15 @@ class _Walk:
 
     def _operands(self, children: list[Node], user: int) -> None:
         for at, child in enumerate(children):
+            role = self._roles.get(child.kind)
             if child.kind in ARGUMENT_LISTS:
-                self._operands([part._replace(field=None) for part in child.children], user)
-            elif self._roles.get(child.kind) == "keyword":
+                self._operands(child.children, user)
+            elif role == "keyword":
                 self._use(child.find("value"), child.children[0].text, user)
-            elif self._roles.get(child.kind) == "block":
+            elif role == "block":
                 self._under((user, "body"), child)
             else:
-                self._use(child, child.field or str(at), user)
+                self.graph.connect(self.value(child), child.field or str(at), user)
 
     def _through(self, node: Node) -> Value:
         return self.value(node.children[0]) if len(node.children) == 1 else self._operation(node)
@@ -335,6 +336,11 @@ class _Walk:
     def _goto(self, node: Node) -> Value:
         self.graph.has_goto = True
         return self._operation(node)
+
+
+@cache
+def _methods(language: str) -> dict[str, Callable[[_Walk, Node], Value]]:
+    return {kind: getattr(_Walk, f"_{role}") for kind, role in LANGUAGES[language].roles.items()}
 
 
 def _wrapped(head: Node, function: Node) -> Node | None:

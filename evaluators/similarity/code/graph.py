@@ -24,16 +24,15 @@ class Graph:
         return len(self.labels) - 1
 
     def connect(self, value: Value, label: str, user: int) -> None:
-        if not isinstance(value, str):
-            self.edges.update((source, label, user) for source in value)
-            return
-        sources = self._definitions(self.reaching, value)
-        self.reads.append((value, sources, label, user))
-        if value in self.reaching:
-            self.flows.append((value, None))
-        if self._has_fields and label != "object":  # the object as a whole depends on each stored field
-            sources = sources.union(*(v for name, v in self.reaching.items() if name.startswith(f"{value}.")))
-        self.connect(sources, label, user)
+        if isinstance(value, str):
+            name, value = value, self._definitions(self.reaching, value)
+            self.reads.append((name, value, label, user))
+            if name in self.reaching:
+                self.flows.append((name, None))
+            if self._has_fields and label != "object":  # the object as a whole depends on each stored field
+                value = value.union(*(v for path, v in self.reaching.items() if path.startswith(f"{name}.")))
+        for source in value:
+            self.edges.add((source, label, user))
 
     def define(self, name: str, vertex: int) -> None:
         self.reaching[name] = frozenset((vertex,))

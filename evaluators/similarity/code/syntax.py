@@ -1,7 +1,8 @@
 """A program's syntax tree, without comments, layout or punctuation."""
 
 import textwrap
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -10,8 +11,8 @@ from tree_sitter import Language, Parser
 from .languages import LANGUAGES, SAME, STRINGS
 
 MAX_DEPTH, MAX_CHARACTERS = 150, 100_000
-_PUNCTUATION = frozenset("()[]{},;:.\"'`")
 _IGNORED = frozenset({"comment", "line_comment", "block_comment", "line_continuation", "empty_statement"})
+_IGNORED |= frozenset("()[]{},;:.\"'`")
 
 
 class Node(NamedTuple):
@@ -25,6 +26,9 @@ class Node(NamedTuple):
             if child.field in fields:
                 return child
         return None
+
+
+_node: Callable[[tuple[Any, ...]], Node] = partial(tuple.__new__, Node)  # twice as fast as Node(...)
 
 
 class Syntax(NamedTuple):
@@ -55,12 +59,12 @@ def parse(code: str, language: str) -> Syntax | None:
         if not attempts[-1][0].has_error:
             del attempts[:-1]
             break
-    top, source, frame = min(attempts, key=lambda attempt: _damage(attempt[0]))
+    top, source, frame = min(attempts, key=lambda each: _damage(each[0])) if attempts[1:] else attempts[0]
     is_valid = not top.has_error
     if frame.startswith("class") and top.children and (body := top.children[0].child_by_field_name("body")):
         top = body
     try:
-        children = _build(top.walk(), source, 0).children
+        children = _build(top, None, source, 0).children
     except _TooDeep:
         return None
     members = [
@@ -83,26 +87,25 @@ def _damage(top: Any) -> int:
     return damage
 
 
-def _build(cursor: Any, source: bytes, depth: int) -> Node:
+def _build(node: Any, field: str | None, source: bytes, depth: int) -> Node:
+    kind = node.type
+    if not node.child_count or (
+        kind in STRINGS and not any(p.type == "interpolation" for p in node.children)
+    ):
+        text = source[node.start_byte : node.end_byte].decode(errors="replace")
+        return _node((kind, field, text.replace("'", '"'), []))
     if depth > MAX_DEPTH:
         raise _TooDeep
-    node, field = cursor.node, cursor.field_name
-    kind, children, words = node.type, list[Node](), []
-    if kind in STRINGS and not any(part.type == "interpolation" for part in node.children):
-        text = source[node.start_byte : node.end_byte].decode(errors="replace")
-        return Node(kind, field, text.replace("'", '"'), [])
-    if not cursor.goto_first_child():
-        return Node(kind, field, source[node.start_byte : node.end_byte].decode(errors="replace"), children)
-    while True:
-        child = cursor.node
-        if child.is_named:
-            if child.type not in _IGNORED:
-                children.append(_build(cursor, source, depth + 1))
-        elif child.type == "this":  # a keyword in C#, and a node elsewhere
-            children.append(Node("this", cursor.field_name, "this", []))
-        elif child.type not in _PUNCTUATION or kind == "slice":
-            words.append(child.type)
-        if not cursor.goto_next_sibling():
-            break
-    cursor.goto_parent()
-    return Node(SAME.get(kind, kind), field, " ".join(words), children)
+    children, words, field_of = [], [], node.field_name_for_child
+    for at, child in enumerate(node.children):
+        inner = child.type
+        if inner == "identifier" or inner == "this":  # most nodes; `this` is a keyword in C# alone
+            text = source[child.start_byte : child.end_byte].decode(errors="replace")
+            children.append(_node((inner, field_of(at), text, [])))
+        elif inner in _IGNORED and (inner != ":" or kind != "slice"):
+            continue
+        elif child.is_named:
+            children.append(_build(child, field_of(at), source, depth + 1))
+        else:
+            words.append(inner)
+    return _node((SAME.get(kind, kind), field, " ".join(words), children))
