@@ -41,6 +41,7 @@ def _takes(
             return run(settings)
 
         vars(command)["__signature__"] = signature.replace(return_annotation=run.__annotations__["return"])
+        vars(command)["settings"] = kind
         return command
 
     return decorate

@@ -67,8 +67,12 @@ def _management(folder: Path, peers: Path, engine: str, variants: dict[str, list
         "output_type": "multiple_choice",
         "description": "The following are multiple choice questions (with answers) about management.\n\n",
         "doc_to_text": "{{q.strip()}}\nA. {{c[0]}}\nB. {{c[1]}}\nC. {{c[2]}}\nD. {{c[3]}}\nAnswer:",
-        "doc_to_choice": list("ABCD"), "doc_to_target": "gold", "metric_list": [{"metric": "acc"}],
-        "fewshot_split": "dev", "fewshot_config": {"sampler": "first_n"}, "num_fewshot": 5,
+        "doc_to_choice": list("ABCD"),
+        "doc_to_target": "gold",
+        "metric_list": [{"metric": "acc"}],
+        "fewshot_split": "dev",
+        "fewshot_config": {"sampler": "first_n"},
+        "num_fewshot": 5,
     }
     file, splits = MMLU / "test" / "management_test.csv", {split: rows(split) for split in ("dev", "test")}
     own, result = ours("bench", file, "--shots", 5, "--shots-from", MMLU / "dev", "--engine", engine)

@@ -1,6 +1,7 @@
 """The `stagewise` command."""
 
 import inspect
+import io
 import signal
 import sys
 from collections.abc import Callable
@@ -12,14 +13,6 @@ import typer
 
 from .. import Result, StagewiseError, bench, cloze, code, doctor, execute, perplexity, similarity
 from ..report.terminal import diagnosis_lines, printable, result_lines
-from ..schemas.settings import (
-    BenchSettings,
-    ClozeSettings,
-    CodeSettings,
-    ExecuteSettings,
-    PerplexitySettings,
-    SimilaritySettings,
-)
 from .options import AsJson, parameters
 
 _INTERRUPTED = 130
@@ -38,7 +31,7 @@ def _show(json: bool, data: dict[str, Any], lines: list[str]) -> None:
     print(dumps(data) if json else "\n".join(map(printable, lines)))
 
 
-def _add(function: Callable[..., Result], settings: type) -> None:
+def _add(function: Callable[..., Result]) -> None:
     def command(**options: Any) -> None:
         json = options.pop("json")
         try:
@@ -48,16 +41,12 @@ def _add(function: Callable[..., Result], settings: type) -> None:
             raise typer.Exit(_INTERRUPTED) from None
         _show(json, result.to_dict(), result_lines(result))
 
-    vars(command)["__signature__"] = inspect.Signature(parameters(settings))
+    vars(command)["__signature__"] = inspect.Signature(parameters(vars(function)["settings"]))
     app.command(function.__name__, help=function.__doc__)(command)
 
 
-_add(code, CodeSettings)
-_add(execute, ExecuteSettings)
-_add(perplexity, PerplexitySettings)
-_add(cloze, ClozeSettings)
-_add(bench, BenchSettings)
-_add(similarity, SimilaritySettings)
+for _function in (code, execute, perplexity, cloze, bench, similarity):
+    _add(_function)
 
 
 @app.command("doctor", help=doctor.__doc__)
@@ -69,6 +58,8 @@ def _doctor(json: AsJson = False) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop saves as Ctrl-C does
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="stagewise")
     except StagewiseError as error:

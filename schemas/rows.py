@@ -74,7 +74,10 @@ class Row:
         return InputError(f"{self.place}: {cause}")
 
     def lacks(self, wanted: str) -> InputError:
-        found = ", ".join(name if name in self else f"a null {name}" for name in self._fields)
+        found = ", ".join(
+            f"a null {name}" if value is None else f"an empty {name}" if value == "" else name
+            for name, value in self._fields.items()
+        )
         if not isinstance(self.value, dict):
             found = f"only {self.value!r:.60}"
         return self.error(f"needs {wanted}, but has {found or 'no fields'}")

@@ -27,7 +27,11 @@ def csv_rows(path: str, encoding: str, keys: Collection[str]) -> Iterator[Row]:
             top[0] = "\n"
         separators = "\t" + _SEPARATORS if ".tsv" in path.lower() else _SEPARATORS
         separator = max(separators, key=lambda each: _merit(list(csv.reader(top, delimiter=each)), keys))
-        yield from _rows(f"{path}, line", _records(path, chain(top, lines), separator), keys)
+        header = next(
+            (cells for cells in csv.reader(top, delimiter=separator) if _is_header(cells, keys)), []
+        )
+        is_spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+        yield from _rows(f"{path}, line", _records(path, chain(top, lines), separator, is_spaced), keys, None)
 
 
 def xlsx_rows(path: str, keys: Collection[str]) -> Iterator[Row]:
@@ -38,7 +42,7 @@ def xlsx_rows(path: str, keys: Collection[str]) -> Iterator[Row]:
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         headed = [s for s in sheets if any(_is_header(cells, keys) for _, cells in islice(_cells(s), _TOP))]
         for sheet in headed or sheets[:1]:
-            for row in _rows(f"{path}, sheet {sheet.title}, row", _cells(sheet), keys):
+            for row in _rows(f"{path}, sheet {sheet.title}, row", _cells(sheet), keys, ""):
                 row.sheet = sheet.title if len(headed) > 1 else ""
                 yield row
 
@@ -54,8 +58,8 @@ def _merit(rows: list[list[str]], keys: Collection[str]) -> tuple[int, int]:
     return header, 0 if header else max((widths.count(width) for width in widths if width > 1), default=0)
 
 
-def _records(path: str, lines: Iterable[str], separator: str) -> Iterator[Cells]:
-    reader, number = csv.reader(lines, delimiter=separator, strict=True), 1
+def _records(path: str, lines: Iterable[str], separator: str, is_spaced: bool) -> Iterator[Cells]:
+    reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=is_spaced, strict=True), 1
     try:
         for cells in reader:
             yield number, cells
@@ -82,7 +86,8 @@ def _shown(value: Any, number_format: str) -> str:
     return "" if value is None else str(value)
 
 
-def _rows(place: str, records: Iterator[Cells], keys: Collection[str]) -> Iterator[Row]:
+def _rows(place: str, records: Iterator[Cells], keys: Collection[str], absent: str | None) -> Iterator[Row]:
+    """`absent` fills a short row: a workbook leaves out empty cells, but in a CSV file they are missing."""
     records = ((number, cells) for number, cells in records if any(map(str.strip, cells)))
     top = list(islice(records, _TOP))
     headers = [at for at, (_, cells) in enumerate(top) if _is_header(cells, keys)]
@@ -103,4 +108,6 @@ def _rows(place: str, records: Iterator[Cells], keys: Collection[str]) -> Iterat
                 f"Put a cell that holds the separator in quotes."
             )
         if cells != header:  # joined files repeat it
-            yield Row(f"{place} {number}", dict(zip(names, chain(cells, [""] * len(names)), strict=False)))
+            yield Row(
+                f"{place} {number}", dict(zip(names, chain(cells, [absent] * len(names)), strict=False))
+            )

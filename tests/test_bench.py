@@ -73,6 +73,7 @@ def test_the_whole_file_shows_what_a_number_means(choices, answers, rights):
         ({"question": "Where?", "choices": CITIES, "answer": "1"}, "counts from 0 or from 1"),
         ({"question": "Where?", "choices": CITIES, "answer": "AB"}, "is not one of A, B, C"),
         ({"question": "Where?", "A": "Paris", "B": "", "C": "Oslo", "answer": "A"}, "none of them empty"),
+        ({"question": "Where?", "A": "Paris", "C": "Oslo", "answer": "A"}, "column of choices is missing"),
         ({"question": "Where?", "answer": ""}, "needs an `answer`"),
         ({"frage": "Wo?", "answer": "Rom"}, "needs a `question`"),
         (("Frage", "Antwort"), "needs a header"),

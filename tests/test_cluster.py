@@ -23,7 +23,8 @@ from stagewise.schemas.generation import Placement
 BRIEF = ("--limit", 2, "-n", 4, "--max-new-tokens", 4)
 
 
-def test_an_embedded_run_listens_on_loopback_and_contacts_nothing(tiny_model, engine):
+@pytest.mark.parametrize(("command", "options"), [("code", BRIEF), ("perplexity", ("a.txt",))])
+def test_an_embedded_run_listens_on_loopback_and_contacts_nothing(tiny_model, engine, command, options):
     """It runs in a network namespace of its own, so that no stray call could leave the machine."""
     alone = ["unshare", "--net", *([] if os.getuid() == 0 else ["--map-root-user"])]
     if not (shutil.which("strace") and shutil.which("ip")) or subprocess.run([*alone, "true"]).returncode:
@@ -38,7 +39,8 @@ def test_an_embedded_run_listens_on_loopback_and_contacts_nothing(tiny_model, en
         "calls",
     ]
     prefix = [*alone, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *trace]
-    done = cli("code", tiny_model, *BRIEF, "--engine", engine, prefix=prefix, HOME=os.getcwd())
+    Path("a.txt").write_text("A few words.")
+    done = cli(command, tiny_model, *options, "--engine", engine, prefix=prefix, HOME=os.getcwd())
     assert done.returncode == 0, done.stderr
     calls = re.findall(r'(?m)^.*?(?:inet_addr\(|AF_INET6, )"(.*?)".*$', Path("calls").read_text())
     addresses = {ipaddress.ip_address(text.removeprefix("::ffff:")) for text in calls}
@@ -74,6 +76,15 @@ def test_execute_spreads_over_a_cluster_with_the_same_verdicts(cluster):
     done = cli("execute", write_lines("samples.jsonl", rows), *options)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["metrics"]["pass@1"]["value"] == pytest.approx(0.25)
+
+
+def test_perplexity_and_similarity_spread_over_a_cluster(cluster, tiny_model):
+    rows = [{"text": f"text {at}", "prediction": f"a {at} " * 90, "reference": "a 7 b"} for at in range(300)]
+    write_lines("rows.jsonl", rows)
+    spread = cli("similarity", "rows.jsonl", "--address", cluster.address, "--json")
+    assert json.loads(spread.stdout) == stagewise.similarity("rows.jsonl").to_dict()
+    done = cli("perplexity", tiny_model, "rows.jsonl", "--address", cluster.address, "--json")
+    assert done.returncode == 0 and json.loads(done.stdout)["count"] == 300, done.stderr
 
 
 def test_an_address_where_nothing_listens_is_an_error(tiny_model):

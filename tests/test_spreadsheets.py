@@ -25,6 +25,11 @@ def test_separators_and_titles(separator, top):
     assert read("a.csv") == ROWS
 
 
+def test_spaces_after_separators_go_if_the_header_has_them_and_missing_cells_are_null():
+    Path("a.csv").write_text('id, question\n1, "a, b"\nthe end\n')
+    assert read("a.csv") == [{"id": "1", "question": "a, b"}, {"id": "the end", "question": None}]
+
+
 def test_rows_without_a_header_are_tuples():
     Path("a.csv").write_text("Is 1,5 big?;A;B;A\nWhy?;x;y;B\n")
     assert read("a.csv") == [("Is 1,5 big?", "A", "B", "A"), ("Why?", "x", "y", "B")]

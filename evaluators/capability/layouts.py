@@ -104,7 +104,7 @@ def _item(row: Row, asked: tuple[str, str], choices: Choices, right: int | None)
 def _text(row: Row, value: Any) -> str:
     if isinstance(value, (dict, list)):
         raise row.error(f"expected a text, not {value!r:.60}")
-    return Row(row.place, {"text": str(value)}).text("text").strip()
+    return Row(row.place, {"text": str(value)}).text("text").replace("\u00a0", " ").strip()
 
 
 def listed_texts(row: Row, names: Sequence[str]) -> list[str]:
@@ -164,9 +164,12 @@ def _choice_columns(row: Row) -> list[tuple[Any, Any]]:
     fields = row.value if isinstance(row.value, dict) else {}
     matches = [(_CHOICE_FIELD.fullmatch(field_name(name)), value) for name, value in fields.items()]
     found = {(match[1] or match[2]).upper(): value for match, value in matches if match}
-    for labels in (ascii_uppercase, map(str, range(27)), map(str, range(1, 27))):
-        if len(taken := list(takewhile(found.__contains__, labels))) > 1:
+    for labels in (list(ascii_uppercase), list(map(str, range(27))), list(map(str, range(1, 27)))):
+        taken = list(takewhile(found.__contains__, labels))
+        if len(taken) > 1 and found.keys().isdisjoint(labels[len(taken) :][:2]):
             return [(label, found[label]) for label in taken]
+    if len(found.keys() & set("ABCDE12345")) > 1:
+        raise row.error(f"a column of choices is missing: there are only {', '.join(found)}")
     return []
 
 
