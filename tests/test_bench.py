@@ -183,12 +183,14 @@ def test_a_bad_cloze_item_is_named_with_the_cause(row, message):
         cloze.read_items([Row("row", row)], None)
 
 
-class TestRuns:
-    @pytest.fixture(scope="class", autouse=True)
-    def _ray(self):
-        with connected(None):
-            yield
+@pytest.fixture(scope="class")
+def one_ray():
+    with connected(None):
+        yield
 
+
+@pytest.mark.usefixtures("one_ray")
+class TestRuns:
     def test_a_suite_loads_once_scores_each_capability_and_resumes(self, engine):
         folder = ROOT / "examples" / "suite"
         settings = {"engine": engine, "dtype": "float32", "shots": 2, "max_new_tokens": 12, "metrics": "chrf"}

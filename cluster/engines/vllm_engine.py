@@ -21,9 +21,13 @@ _ENVIRONMENT = {
     "VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1",  # see max_model_len
 }
 _MOST_NEXT_TOKENS = 128  # that vLLM scores in one request
-# By default vLLM's CPU build compiles the model and takes most of the machine's memory for its cache. It
-# crashes when it splits the prompt of a seeded request over two steps.
-_ON_CPU = {"enforce_eager": True, "kv_cache_memory_bytes": 4 << 30, "enable_chunked_prefill": False}
+# By default vLLM's CPU build compiles the model and takes most of the machine's memory for its cache.
+_ON_CPU = {
+    "enforce_eager": True,
+    "kv_cache_memory_bytes": 4 << 30,
+    "block_size": 32,  # prefixes are shared in whole blocks, which are 128 tokens by default
+    "enable_chunked_prefill": False,  # it crashes on a seeded prompt that is split over two steps
+}
 
 
 def engine_arguments(folder: str, setup: Setup, placement: Placement, longest: int) -> dict[str, Any]:
