@@ -118,7 +118,7 @@ def arc(folder: Path, peers: Path) -> None:
 
 
 def perplexity(folder: Path, peers: Path) -> None:
-    rows = read_lines(TEXT / "c4_sample.jsonl")[:100]
+    rows = read_lines(TEXT / "c4_sample.jsonl")[:60]
     corpus = write_lines(folder / "corpus.jsonl", rows)
     own, result = ours("perplexity", corpus)
     task = {"output_type": "loglikelihood_rolling", "doc_to_text": "", "doc_to_target": "text"}
@@ -177,7 +177,7 @@ def memory(folder: Path, peers: Path) -> None:
         part.save_pretrained(folder / "tiny")
     script = "import sys, stagewise\nstagewise.perplexity(*sys.argv[1:3], out=sys.argv[3], quiet=True)\n"
     script += "print([line for line in open('/proc/self/status') if 'VmHWM' in line][0].split()[1])"
-    for count in (2_000, 20_000):
+    for count in (1_000, 10_000):
         texts = enumerate(islice(cycle(read_lines(TEXT / "c4_sample.jsonl")), count))
         corpus = write_lines(folder / "corpus.jsonl", ({"text": f"{at} {row['text']}"} for at, row in texts))
         timing = timed([sys.executable, "-c", script, folder / "tiny", corpus, folder / f"run-{count}"])

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import ray
 from ray.data import DataContext, Datasource, ExecutionResources, ReadTask
+from ray.data._internal.execution.execution_callback import ExecutionCallback
 from ray.data.block import BlockMetadata
 
 from ..schemas.errors import InputError, RunError
@@ -54,15 +56,24 @@ class _Source(Datasource):
         return [ReadTask(partial(_shards, self._corpus, range(*ends)), unknown) for ends in pairwise(cuts)]
 
 
+class _Pause(ExecutionCallback):
+    """While the replicas hold a reader back, Ray Data's scheduler would spin on a core of the driver."""
+
+    def on_execution_step(self, executor: Any) -> None:
+        time.sleep(0.05)
+
+
 def stream(corpus: Corpus) -> Generator[Document]:
     """The documents come without their other fields."""
     is_local = "://" not in corpus.files[0]
     if is_local:
         corpus = replace(corpus, files=[os.path.abspath(path) for path in corpus.files])
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    os.environ["RAY_DATA_USAGE_DISABLED"] = "1"
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     context = DataContext.get_current().copy()
     context.enable_progress_bars = context.print_on_execution_start = False
+    context.custom_execution_callback_classes = [_Pause]
     context.target_max_block_size = _SHARD_BYTES
     context.execution_options.preserve_order = True
     context.execution_options.resource_limits = ExecutionResources.for_limits(

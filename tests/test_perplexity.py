@@ -17,6 +17,8 @@ import pytest
 from support import STAGEWISE, cli, read_lines, saved_rows, survivors, wait_until, write_lines
 
 import stagewise
+from stagewise.cluster import shards
+from stagewise.cluster.startup import connected
 from stagewise.storage.corpus import MAX_CHARACTERS, Corpus
 
 
@@ -80,6 +82,17 @@ print(json.dumps([result.to_dict(), list(sys.modules)]))
 """
     again, modules = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     assert again == result.to_dict() and not {"ray", "torch"} & set(modules)
+
+
+def test_ray_data_holds_back_for_a_slow_consumer_without_spinning(monkeypatch):
+    write_lines("corpus.jsonl", [{"text": f"{at:<100000}"} for at in range(400)])
+    steps, pause = [], shards._Pause.on_execution_step
+    monkeypatch.setattr(shards._Pause, "on_execution_step", lambda *given: (steps.append(1), pause(*given)))
+    with connected(None):
+        stream = shards.stream(Corpus.find("corpus.jsonl", None, "files", "utf-8"))
+        first, started = next(stream), len(steps)
+        wait_until(lambda: len(steps) > started + 30)  # it is still at work, so it has not read all
+        assert [int(document.text) for document in (first, *stream)] == list(range(400))
 
 
 def test_scores_agree_on_one_worker_on_two_after_a_kill_and_after_ctrl_c(tiny_model):
