@@ -26,6 +26,7 @@ class Session(ExitStack):
         self._asked = Setup(settings.engine, settings.dtype, chat, settings.engine_args)
         self._record = f"setups/{digest(self.checkpoint.identity, self._asked)}"
         self._known = self.folder.read_json(self._record) or {}
+        self.has_run = bool(self._known)
         self.progress = self.enter_context(Progress(settings.quiet))
 
     @cached_property
@@ -45,10 +46,6 @@ class Session(ExitStack):
         self.enter_context(startup.connected(self._settings.address))
         return crews
 
-    @property
-    def has_run(self) -> bool:
-        return bool(self._known.get("ran_on"))
-
     def start(self) -> "Replicas":
         """Start Ray and the first replica, without waiting for that."""
         return self._replicas
@@ -61,10 +58,12 @@ class Session(ExitStack):
     def load(self, examples: Sequence[Task], tasks: int | None) -> "Replicas":
         """A set-up is recorded only once it has loaded."""
         self._known["ran_on"] = self._replicas.load(self.setup, examples, tasks)
-        self.folder.write_json(self._record, self._known)
+        self._save()
         return self._replicas
 
     def described(self) -> dict[str, Any]:
+        if not self.has_run:  # all was done before, with another spelling of the same set-up
+            self._save()
         setup = {name: value for name, value in vars(self.setup).items() if name != "window"}
         return {
             "model": self._settings.model,
@@ -72,6 +71,10 @@ class Session(ExitStack):
             **setup,
             **self._known["ran_on"],
         }
+
+    def _save(self) -> None:
+        self.folder.write_json(self._record, self._known)
+        self.has_run = True
 
     @cached_property
     def _replicas(self) -> "Replicas":

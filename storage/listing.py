@@ -28,8 +28,11 @@ def list_files(source: str, endings: tuple[str, ...]) -> list[str]:
 
 
 def _is_hidden(relative: str) -> bool:
-    """Also what macOS, Spark and an open Excel leave beside the data."""
-    return any(part.startswith((".", "~$", "__MACOSX", "_temporary")) for part in relative.split("/"))
+    """Also what macOS, Spark, an open Excel and our own runs leave beside the data."""
+    return any(
+        part.startswith((".", "~$", "__MACOSX", "_temporary", "stagewise-runs"))
+        for part in relative.split("/")
+    )
 
 
 def _local(source: str) -> tuple[list[str], bool]:

@@ -67,6 +67,12 @@ print(json.dumps([[(run.sampled, run.tested) for run in runs], runs[0].to_dict()
     assert not {"ray", "torch", "transformers"} & set(modules)
 
 
+def test_naming_what_auto_chose_finds_its_samples_and_is_remembered(tiny_model):
+    first = stagewise.code(tiny_model, **BRIEF)
+    assert stagewise.code(tiny_model, dtype=first.settings["dtype"], **BRIEF).sampled == 0
+    assert len(list(Path("run/setups").iterdir())) == 2
+
+
 def test_changed_weights_under_the_same_path_are_sampled_afresh(save_tiny_model):
     weights = save_tiny_model(Path("model"), seed=1) / "model.safetensors"
     first, before = stagewise.code("model", **BRIEF), weights.stat()

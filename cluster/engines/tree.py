@@ -53,6 +53,8 @@ class Tree:
     def plan(self, spans: Sequence[Span]) -> Pass:
         # What all spans share, short of any scored position, whose hidden state is not kept.
         known = min(min(shared_length(self._context, span.tokens), span.start - 1) for span in spans)
+        # A few shared tokens, such as BOS, are not worth losing plain causal attention on a long text.
+        known *= known * _WORTH_SHARING >= max(len(span.tokens) for span in spans)
         previous, path = self._context[:known], np.arange(known)
         tokens, positions, heads = list(previous), list(range(known)), []
         ends = np.zeros(known + sum(len(span.tokens) for span in spans), np.int64)
@@ -60,7 +62,6 @@ class Tree:
         for at in sorted(range(len(spans)), key=lambda at: spans[at].tokens[:-1]):
             inputs = spans[at].tokens[:-1]
             shared = shared_length(previous, inputs)
-            # A few shared tokens, such as BOS, are not worth losing plain causal attention on a long text.
             if not known and shared * _WORTH_SHARING < len(inputs):
                 shared = 0
             heads.append(len(tokens))
@@ -81,6 +82,10 @@ class Tree:
                 if known:
                     key, value = (torch.cat([next(earlier)[:, :, :known], new], 2) for new in (key, value))
                 self._cache += [key[:, :, kept], value[:, :, kept]]
+                if key.is_cuda:  # there, not every fused kernel takes grouped heads
+                    key, value = [
+                        part.repeat_interleave(query.shape[1] // part.shape[1], 1) for part in (key, value)
+                    ]
                 outputs = [
                     scaled_dot_product_attention(
                         query[:, :, rows],

@@ -28,7 +28,7 @@ def matches(pairs: Sequence[Sequence[Tokens]], orders: int) -> Array:
         return np.array(
             [[cut + n for n in _counted(own, orders)] for own, cut in zip(trimmed, same, strict=True)], float
         )
-    return _sorted(texts, np.array(list(map(len, trimmed))), orders) + np.array(same)[:, None]
+    return _sorted(texts, np.array(list(map(len, trimmed))), orders) + np.array(same, np.float64)[:, None]
 
 
 def _trimmed(texts: Sequence[Tokens], margin: int) -> tuple[Sequence[Tokens], int]:
@@ -57,7 +57,7 @@ def _counted(texts: Sequence[Tokens], orders: int) -> list[int]:
             break
         found[order] = len(shared)
         if len(distinct) < len(grams[0]):
-            own, allowed = Counter(grams[0]), reduce(or_, map(Counter, grams[1:]))
+            own, allowed = Counter(grams[0]), reduce(or_, [Counter(other) for other in grams[1:]])
             found[order] = sum(map(min, map(own.__getitem__, shared), map(allowed.__getitem__, shared)))
     return found
 

@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...schemas.rows import Row, field_names, structured
 from .measure import Texts
@@ -49,7 +49,7 @@ def _columns(names: tuple[str, ...]) -> tuple[list[str], list[str]]:
 def read_pair(row: Row) -> Pair:
     fields = row.value if isinstance(row.value, dict) else {}
     own, columns = _columns(tuple(fields))
-    texts = [fields[own[0]] if own else None]
+    texts: list[Any] = [fields[own[0]] if own else None]
     for name in columns:
         given = fields[name]
         given = structured(given) if type(given) is str and name[-1] in "sS" else given
