@@ -33,17 +33,10 @@ class Sandboxes(Crew[Program, Verdict]):
         if not resources.room_for(gpus=0):
             raise InputError("The cluster has no CPUs to run tests on, and cannot grow. Add a worker node.")
         super().__init__("sandbox")
-        places: list[tuple[Any, int | None]] = [
-            (
-                NodeAffinitySchedulingStrategy(node.id, soft=True, _spill_on_unavailable=True),
-                math.ceil(node.cpus),
-            )
-            for node in resources.working_nodes
-        ]
-        # With no worker node yet, the autoscaler starts one, and the sandbox counts its CPUs there.
-        for near, cpus in places or [(None, None)]:
+        for node in resources.working_nodes:
+            near = NodeAffinitySchedulingStrategy(node.id, soft=True, _spill_on_unavailable=True)
             actor = self.hire(scheduling_strategy=near)
-            factory = partial(local_sandbox, limits, workers or cpus)
+            factory = partial(local_sandbox, limits, workers or math.ceil(node.cpus))
             self.enlist(actor, _starting(factory, lambda sandbox: (sandbox.capacity, sandbox.layers)))
         self._progress = progress
 

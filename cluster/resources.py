@@ -1,6 +1,7 @@
 """How many replicas and sandboxes a cluster gets, and where."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import ray
 
@@ -18,35 +19,40 @@ class Node:
     id: str = ""
 
 
+def _nodes() -> list[Node]:
+    alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    return [Node(n["Resources"].get("CPU", 0), n["Resources"].get("GPU", 0), n["NodeID"]) for n in alive]
+
+
 @dataclass(frozen=True)
 class Resources:
     nodes: list[Node]
     free_gpus: float
-    growth: list[tuple[Node, int]]  # the kinds of node that an autoscaler may start, and how many of each
+    can_grow: bool = False  # an autoscaler runs it, though Ray does not tell with what kinds of node
 
     @classmethod
     def now(cls) -> "Resources":
-        alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-        nodes = [Node(n["Resources"].get("CPU", 0), n["Resources"].get("GPU", 0), n["NodeID"]) for n in alive]
-        config = ray._private.state.state.get_cluster_config()
-        growth = [
-            (Node(group.resources.get("CPU", 0), group.resources.get("GPU", 0)), group.max_count % (1 << 31))
-            for group in (config.node_group_configs if config else ())
-        ]
-        return cls(nodes, ray.available_resources().get("GPU", 0), growth)
+        """On an elastic cluster with only its head, wait for a first worker, to see what workers have."""
+        worker: Any = ray._private.worker.global_worker
+        known = worker.gcs_client.get_all_node_info()
+        can_grow = any(info.instance_id for info in known.values())
+        if can_grow and not any(node.cpus for node in _nodes()):
+            ray.get(ray.remote(num_cpus=ACTOR_CPUS)(lambda: None).remote())
+        nodes, free = _nodes(), ray.available_resources().get("GPU", 0)
+        return cls(nodes, free, can_grow)
 
     @property
     def working_nodes(self) -> list[Node]:
         return [node for node in self.nodes if node.cpus]
 
     def room_for(self, gpus: int) -> int:
-        """How many replicas of this size the cluster can ever hold."""
+        """How many replicas of this size the cluster holds now."""
 
         def fitting(node: Node) -> int:
             by_cpu = int(node.cpus / ACTOR_CPUS) - 1  # one place is a sandbox's
             return max(0, min(by_cpu, int(node.gpus // gpus)) if gpus else by_cpu)
 
-        return max(sum(map(fitting, self.nodes)), sum(fitting(node) * count for node, count in self.growth))
+        return sum(map(fitting, self.nodes))
 
     def plan(self, replicas: int | None, gpus: int | None) -> tuple[int, Placement]:
         if gpus is None:
@@ -54,7 +60,7 @@ class Resources:
         if replicas is None:
             usual = min(int(self.free_gpus // gpus), self.room_for(gpus)) if gpus else len(self.working_nodes)
             replicas = max(1, usual)
-        if replicas > self.room_for(gpus):
+        if replicas > self.room_for(gpus) and not self.can_grow:
             have = sum(node.gpus for node in self.nodes), sum(node.cpus for node in self.nodes)
             raise InputError(
                 f"{replicas} replica(s) with {gpus} GPU(s) each do not fit: the cluster has "
@@ -62,6 +68,6 @@ class Resources:
                 f"{have[1]:g} CPU(s) on {len(self.nodes)} node(s), and cannot grow to hold more than "
                 f"{self.room_for(gpus)}. Lower --replicas or --gpus-per-replica."
             )
-        nodes = self.working_nodes or [node for node, _ in self.growth]
-        threads = min(sum(node.cpus for node in nodes) // replicas, max(node.cpus for node in nodes))
+        cpus = [node.cpus for node in self.nodes]
+        threads = min(sum(cpus) // max(1, min(replicas, self.room_for(gpus))), max(cpus))
         return replicas, Placement(gpus, max(1, int(threads)))

@@ -44,6 +44,7 @@ class Session(ExitStack):
         from . import crews, startup
 
         self.enter_context(startup.connected(self._settings.address))
+        self.progress.status("Waiting for a worker node")
         return crews
 
     def start(self) -> "Replicas":

@@ -17,7 +17,7 @@ from support import ADD, cli, write_lines
 
 import stagewise
 from stagewise.cluster.resources import Node, Resources
-from stagewise.cluster.startup import staying_local
+from stagewise.cluster.startup import connected, staying_local
 from stagewise.schemas.generation import Placement
 
 BRIEF = ("--limit", 2, "-n", 4, "--max-new-tokens", 4)
@@ -87,6 +87,12 @@ def test_perplexity_and_similarity_spread_over_a_cluster(cluster, tiny_model):
     assert done.returncode == 0 and json.loads(done.stdout)["count"] == 300, done.stderr
 
 
+def test_a_cluster_that_an_autoscaler_started_is_known_to_grow(monkeypatch):
+    monkeypatch.setenv("RAY_CLOUD_INSTANCE_ID", "head-1")
+    with connected(None):
+        assert Resources.now().plan(3, 1)[0] == 3
+
+
 def test_an_address_where_nothing_listens_is_an_error(tiny_model):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -97,10 +103,10 @@ def test_an_address_where_nothing_listens_is_an_error(tiny_model):
 @pytest.mark.parametrize(
     ("resources", "gpus", "expected"),
     [
-        (Resources([Node(2, 0)], 0, []), None, (1, Placement(0, 2))),
-        (Resources([Node(16, 8)], 4, []), None, (4, Placement(1, 4))),
-        (Resources([Node(8, 3), Node(8, 3)], 6, []), 2, (2, Placement(2, 8))),
-        (Resources([Node(0, 0)], 0, [(Node(4, 1), 2)]), None, (1, Placement(1, 4))),
+        (Resources([Node(2, 0)], 0), None, (1, Placement(0, 2))),
+        (Resources([Node(16, 8)], 4), None, (4, Placement(1, 4))),
+        (Resources([Node(8, 3), Node(8, 3)], 6), 2, (2, Placement(2, 8))),
+        (Resources([Node(0, 0), Node(4, 0)], 0, can_grow=True), 1, (1, Placement(1, 4))),
     ],
 )
 def test_replicas_follow_the_free_gpus(resources, gpus, expected):
