@@ -59,12 +59,6 @@ def run(settings: SimilaritySettings) -> Result:
         )
     seed = settings.seed
     differences = {name: comparison.differences(seed, *places) for name, places in tests.items()}
-
-    def lines() -> list[dict[str, Any]]:
-        return [
-            pair.row.value | values for pair, values in zip(pairs, comparison.pair_values(), strict=False)
-        ]
-
     described = {"pairs": source, "references": list(settings.references), **comparison.described()}
     described |= {"by": settings.by, "against": settings.against, "limit": settings.limit, "seed": seed}
     result = Result(
@@ -81,8 +75,8 @@ def run(settings: SimilaritySettings) -> Result:
     )
     if settings.items:
         with items.writing(settings.items) as write_item:
-            for line in lines():
-                write_item(line)
+            for pair, values in zip(pairs, comparison.pair_values(), strict=False):
+                write_item(pair.row.value | values)
     if result.folder:
         _save(result, digest(described, [pair.texts for pair in pairs])[:12])
     return result

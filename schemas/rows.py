@@ -27,10 +27,10 @@ def field_names(names: tuple[str, ...]) -> tuple[str, ...]:
 def structured(value: Any) -> Any:
     """A table's cell holds a list as JSON, or as pandas prints it."""
     if isinstance(value, str) and re.match(r"""\s*[\[{]\s*["'{]""", value):
-        # An array is printed with no commas, which Python would read as one string.
-        listed = _STRING_THEN_STRING.sub(lambda match: match[1] + "," * bool(match[2]), value.strip())
         with suppress(ValueError, RecursionError):
             return json.loads(value)
+        # An array is printed with no commas, which Python would read as one string.
+        listed = _STRING_THEN_STRING.sub(lambda match: match[1] + "," * bool(match[2]), value.strip())
         with suppress(ValueError, SyntaxError, TypeError, RecursionError):
             return literal_eval(listed)
     return value

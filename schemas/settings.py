@@ -20,10 +20,10 @@ from pydantic.dataclasses import dataclass
 
 from .grading import Limits
 
-CONFIG = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+_CONFIG = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-def listed(value: Any) -> Any:
+def _listed(value: Any) -> Any:
     """Take `1,10` and a single value for a list."""
     if isinstance(value, str):
         return value.replace(",", " ").replace("，", " ").split()
@@ -55,10 +55,10 @@ def _known_encoding(name: str) -> str:
 
 
 Location = Annotated[str | Path, AfterValidator(str)]
-Names = Annotated[Sequence[str], BeforeValidator(listed)]
+Names = Annotated[Sequence[str], BeforeValidator(_listed)]
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class RunSettings:
     out: Location | None = Field(
         default=None, description="Run folder. By default, one under ./stagewise-runs named after the input."
@@ -72,7 +72,7 @@ class RunSettings:
     quiet: bool = Field(default=False, description="Show no progress.")
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class MetricSettings:
     metrics: Names = Field(
         default=(),
@@ -84,16 +84,16 @@ class MetricSettings:
     )
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class GradingSettings(MetricSettings, RunSettings):
     benchmark: Location = Field(
         default="humaneval",
         description="humaneval, humaneval+, mbpp, mbpp-sanitized, mbpp+, or a file of problems.",
     )
-    tasks: Annotated[Sequence[str | int], BeforeValidator(listed)] = Field(
+    tasks: Annotated[Sequence[str | int], BeforeValidator(_listed)] = Field(
         default=(), description="Use only these problems, such as 23,53."
     )
-    k: Annotated[Sequence[PositiveInt], BeforeValidator(listed)] = Field(
+    k: Annotated[Sequence[PositiveInt], BeforeValidator(_listed)] = Field(
         default=(), description="Report pass@k for these k. By default 1, 10 and 100, as far as n allows."
     )
     timeout: float = Field(
@@ -119,7 +119,7 @@ class GradingSettings(MetricSettings, RunSettings):
         return Limits(self.timeout, self.memory, tuple(sorted(self.packages)))
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class ModelSettings(RunSettings):
     model: Location = Field(kw_only=False, description="A hub name or a local folder.")
     engine: Literal["auto", "vllm", "transformers"] = Field(
@@ -140,14 +140,14 @@ class ModelSettings(RunSettings):
     )
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class ChatSettings(ModelSettings):
     chat: bool | None = Field(
         default=None, description="Use the model's chat template. By default, if it is a chat model."
     )
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class CodeSettings(GradingSettings, ChatSettings):
     n: int | None = Field(
         default=None,
@@ -166,7 +166,7 @@ class CodeSettings(GradingSettings, ChatSettings):
     )
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class ExecuteSettings(GradingSettings):
     samples: Location | None = Field(
         default=None, kw_only=False, description="A samples file of human-eval, evalplus or bigcode."
@@ -181,7 +181,7 @@ class ExecuteSettings(GradingSettings):
         return self
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class PerplexitySettings(ModelSettings):
     corpus: Location = Field(kw_only=False, description="A file, folder, pattern or URI of text or records.")
     field: str | None = Field(
@@ -199,7 +199,7 @@ class PerplexitySettings(ModelSettings):
     bos: bool = Field(default=True, description="Start each document with the model's start token.")
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class QuestionSettings(ModelSettings):
     bos: bool | None = Field(
         default=None, description="Start plain prompts with a start token. By default, as the tokenizer does."
@@ -207,14 +207,14 @@ class QuestionSettings(ModelSettings):
     show_prompts: bool = Field(default=False, description="Print what the model would see, and stop.")
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class ClozeSettings(QuestionSettings):
     file: Location = Field(
         kw_only=False, description="Texts whose last word or marked blank is to be filled."
     )
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class BenchSettings(MetricSettings, QuestionSettings, ChatSettings):
     benchmark: Location = Field(kw_only=False, description="A file of questions and answers, or a folder.")
     method: Literal["auto", "letter", "text", "reply"] = Field(
@@ -233,7 +233,7 @@ class BenchSettings(MetricSettings, QuestionSettings, ChatSettings):
     )
 
 
-@dataclass(config=CONFIG, frozen=True, kw_only=True)
+@dataclass(config=_CONFIG, frozen=True, kw_only=True)
 class SimilaritySettings(MetricSettings, RunSettings):
     pairs: Location | SkipValidation[Sequence[Mapping[str, Any]]] = Field(
         kw_only=False, description="Rows of `prediction` and `references`, or a text file of predictions."
@@ -245,7 +245,7 @@ class SimilaritySettings(MetricSettings, RunSettings):
         default="auto", description="How text is split into words. none splits at white space."
     )
     codebleu_weights: Annotated[
-        Sequence[NonNegativeFloat], BeforeValidator(listed), Field(min_length=4, max_length=4)
+        Sequence[NonNegativeFloat], BeforeValidator(_listed), Field(min_length=4, max_length=4)
     ] = Field(default=(0.25,) * 4, description="Of n-grams, weighted n-grams, syntax and data flow.")
     by: str | None = Field(
         default=None, description="Also score each group of rows with the same value here."

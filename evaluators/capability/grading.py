@@ -25,7 +25,7 @@ def grade(
     open_places = [at for at, item in enumerate(items) if not item.choices]
     comparison = Comparison(
         [(added[at]["prediction"] or "", *items[at].references) for at in open_places],
-        list(dict.fromkeys(["rouge_l", *metrics])) if open_places else [],
+        ["rouge_l", *metrics] if open_places else [],
         language,
     )
     for at, values in zip(open_places, comparison.pair_values(), strict=False):

@@ -221,8 +221,7 @@ class _Walk:
         return made
 
     def _scope(self, node: Node) -> Value:
-        for child in node.children:
-            self._run(child)
+        self._block(node)
         return (self.graph.vertex(node.kind),)
 
     def _under(self, control: Control, *statements: Node) -> bool:
