@@ -1,6 +1,21 @@
 """Evaluate each stage of building a task-specific language model."""
 
-from ._commands import bench, cloze, code, doctor, execute, pair_similarity, perplexity, similarity
+from ._commands import (
+    bench,
+    cloze,
+    code,
+    doctor,
+    execute,
+    overlap,
+    pair_similarity,
+    perplexity,
+    prune,
+    prune_study,
+    scaling,
+    scaling_study,
+    select,
+    similarity,
+)
 from .schemas.errors import InputError, RunError, StagewiseError
 from .schemas.results import CodeResult, Diagnosis, Metric, Result, Scores
 
@@ -19,7 +34,13 @@ __all__ = [
     "code",
     "doctor",
     "execute",
+    "overlap",
     "pair_similarity",
     "perplexity",
+    "prune",
+    "prune_study",
+    "scaling",
+    "scaling_study",
+    "select",
     "similarity",
 ]

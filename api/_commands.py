@@ -10,7 +10,15 @@ from pydantic import ValidationError
 
 from .schemas.errors import InputError
 from .schemas.results import CodeResult, Diagnosis, Result
-from .schemas.settings import (
+from .schemas.settings.data import (
+    OverlapSettings,
+    PruneSettings,
+    PruneStudySettings,
+    ScalingSettings,
+    ScalingStudySettings,
+    SelectSettings,
+)
+from .schemas.settings.scoring import (
     BenchSettings,
     ClozeSettings,
     CodeSettings,
@@ -110,6 +118,54 @@ def bench(settings: BenchSettings) -> Result:
 def similarity(settings: SimilaritySettings) -> Result:
     """Score predictions against references, as text or as code."""
     from .cluster.similarity import run
+
+    return run(settings)
+
+
+@_takes(ScalingSettings)
+def scaling(settings: ScalingSettings) -> Result:
+    """Fit a scaling law to a table of runs, and say whether more data would help."""
+    from .cluster.scaling import run
+
+    return run(settings)
+
+
+@_takes(ScalingStudySettings)
+def scaling_study(settings: ScalingStudySettings) -> Result:
+    """Train on nested subsets of a corpus, and say whether more data would help."""
+    from .cluster.scaling_study import run
+
+    return run(settings)
+
+
+@_takes(PruneSettings)
+def prune(settings: PruneSettings) -> Result:
+    """Score the documents of a corpus, and keep the useful ones."""
+    from .cluster.prune import run
+
+    return run(settings)
+
+
+@_takes(PruneStudySettings)
+def prune_study(settings: PruneStudySettings) -> Result:
+    """Train on pruned sets, and say how much of a corpus is redundant."""
+    from .cluster.prune_study import run
+
+    return run(settings)
+
+
+@_takes(OverlapSettings)
+def overlap(settings: OverlapSettings) -> Result:
+    """Find a benchmark's items in a training corpus."""
+    from .cluster.overlap import run
+
+    return run(settings)
+
+
+@_takes(SelectSettings)
+def select(settings: SelectSettings) -> Result:
+    """Rank base models for a task, a data size and a compute budget."""
+    from .cluster.select import run
 
     return run(settings)
 

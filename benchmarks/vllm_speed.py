@@ -19,7 +19,7 @@ from stagewise.evaluators.code.benchmark import Benchmark
 from stagewise.evaluators.code.prompts import prompt_for
 from stagewise.report.progress import Progress
 from stagewise.schemas.generation import Draw, Placement, Prompt, Sampling, Setup
-from stagewise.schemas.settings import ModelSettings
+from stagewise.schemas.settings.shared import ModelSettings
 from stagewise.storage import checkpoints
 from stagewise.storage.benchmarks import read_benchmark
 

@@ -11,7 +11,23 @@ from typing import Any
 
 import typer
 
-from .. import Result, StagewiseError, bench, cloze, code, doctor, execute, perplexity, similarity
+from .. import (
+    Result,
+    StagewiseError,
+    bench,
+    cloze,
+    code,
+    doctor,
+    execute,
+    overlap,
+    perplexity,
+    prune,
+    prune_study,
+    scaling,
+    scaling_study,
+    select,
+    similarity,
+)
 from ..report.terminal import diagnosis_lines, printable, result_lines
 from .options import AsJson, parameters
 
@@ -42,10 +58,23 @@ def _add(function: Callable[..., Result]) -> None:
         _show(json, result.to_dict(), result_lines(result))
 
     vars(command)["__signature__"] = inspect.Signature(parameters(vars(function)["settings"]))
-    app.command(function.__name__, help=function.__doc__)(command)
+    app.command(function.__name__.replace("_", "-"), help=function.__doc__)(command)
 
 
-for _function in (code, execute, perplexity, cloze, bench, similarity):
+for _function in (
+    code,
+    execute,
+    perplexity,
+    cloze,
+    bench,
+    similarity,
+    scaling,
+    scaling_study,
+    prune,
+    prune_study,
+    overlap,
+    select,
+):
     _add(_function)
 
 

@@ -1,6 +1,7 @@
 """Makes a command's options from the fields of its settings class."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
@@ -16,7 +17,25 @@ _PLACEHOLDERS = {
     "address": "HOST:PORT",
     "against": "FILE_OR_GROUP",
     "benchmark": "NAME_OR_FILE",
-    "by": "COLUMN",
+    "budget": "FLOPS",
+    "by": "NAME",
+    "curves": "TABLE",
+    "data": "CORPUS",
+    "fix": "NAME=X,NAME=X",
+    "gpu_memory": "GB",
+    "held_out": "CORPUS",
+    "keep": "SHARE",
+    "kept": "FILE",
+    "lora": "RANK",
+    "margin": "SHARE",
+    "min_gain": "SHARE",
+    "plot": "FILE",
+    "predict": "TABLE",
+    "scorer": "MODEL",
+    "share": "SHARE",
+    "shares": "SHARE,SHARE",
+    "target": "LOSS",
+    "threshold": "SHARE",
     "codebleu_weights": "W,W,W,W",
     "field": "NAME",
     "language": "NAME",
@@ -43,7 +62,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print only the result, as 
 def parameters(settings: Any) -> list[inspect.Parameter]:
     """Values pass on as text, so that the settings class alone checks them. None means not given."""
     fields = settings.__pydantic_fields__
-    own = [name for owner in settings.__mro__ for name in vars(owner).get("__annotations__", ())]
+    declared = (name for owner in settings.__mro__ for name in vars(owner).get("__annotations__", ()))
+    own = list(dict.fromkeys(declared))
     own.sort(key=lambda name: list(fields).index(name) if fields[name].kw_only is False else len(fields))
     as_json = inspect.Parameter("json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)
     return [*(_parameter(name, fields[name]) for name in own), as_json]
@@ -53,6 +73,7 @@ def _parameter(name: str, field: Any) -> inspect.Parameter:
     kind: Any = str
     flag = "--" + name.replace("_", "-")
     if field.kw_only is False:
+        kind = list[str] if get_origin(field.annotation) is Sequence else str
         option = typer.Argument(help=field.description, metavar=name.upper(), show_default=False)
     elif bool in (field.annotation, *get_args(field.annotation)):
         kind = bool

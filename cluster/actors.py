@@ -93,7 +93,7 @@ class Crew(Generic[Task, Answer]):
         try:
             return ray.get(reference)
         except ray.exceptions.RayError as error:
-            raise self._explained(error) from None
+            raise explained(self._role, error) from None
 
     def enlist(self, actor: Any, start: Callable[[Any], Any], share: int | None = None) -> None:
         """The actor gets work once the call that `start` makes has ended."""
@@ -165,7 +165,7 @@ class Crew(Generic[Task, Answer]):
                     if self._events.empty():  # so that tasks that came together go in one batch
                         self._feed()
             except Exception as error:
-                self._failure = self._failure or self._explained(error)
+                self._failure = self._failure or explained(self._role, error)
             if self._failure:
                 self._fail(self._failure)
 
@@ -188,12 +188,13 @@ class Crew(Generic[Task, Answer]):
             if not future.done():
                 future.set_exception(failure)
 
-    def _explained(self, error: Exception) -> StagewiseError:
-        cause = getattr(error, "cause", None) or error
-        if isinstance(cause, StagewiseError):
-            return type(cause)(*cause.args)
-        lines = " ".join(str(cause).strip().splitlines()[:3])
-        return RunError(
-            f"A {self._role} failed: {type(cause).__name__}: {lines:.600} "
-            f"Finished work is kept, and the same command resumes."
-        )
+
+def explained(role: str, error: Exception) -> StagewiseError:
+    cause = getattr(error, "cause", None) or error
+    if isinstance(cause, StagewiseError):
+        return type(cause)(*cause.args)
+    lines = " ".join(str(cause).strip().splitlines()[:3])
+    return RunError(
+        f"A {role} failed: {type(cause).__name__}: {lines:.600} "
+        f"Finished work is kept, and the same command resumes."
+    )

@@ -13,7 +13,7 @@ from ..evaluators.scripts import is_chinese
 from ..evaluators.similarity.scoring import check_metrics
 from ..schemas.questions import Answer, Assessment, Question
 from ..schemas.results import Result
-from ..schemas.settings import BenchSettings
+from ..schemas.settings.scoring import BenchSettings
 from ..storage import items
 from ..storage.reader import read_rows
 from ..storage.suites import Part, find_parts

@@ -4,7 +4,7 @@ from ..evaluators.language.cloze import TEXT_FIELDS, grade, read_items
 from ..schemas.errors import InputError
 from ..schemas.results import Result
 from ..schemas.rows import Row
-from ..schemas.settings import ClozeSettings
+from ..schemas.settings.scoring import ClozeSettings
 from ..storage import items
 from ..storage.reader import read_lines, read_rows
 from ..storage.streams import split_name

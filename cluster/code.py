@@ -10,7 +10,7 @@ from ..evaluators.code.scoring import choose_k
 from ..schemas.generation import Draw, Prompt, Sampling
 from ..schemas.grading import Sandbox
 from ..schemas.results import CodeResult, Graded
-from ..schemas.settings import CodeSettings
+from ..schemas.settings.scoring import CodeSettings
 from ..storage import items
 from ..storage.benchmarks import read_benchmark
 from ..storage.ledger import Ledger

@@ -11,8 +11,8 @@ from ..report.progress import Progress
 from ..schemas.errors import InputError
 from ..schemas.generation import Checkpoint, Setup
 from ..schemas.grading import Limits, Program, Verdict
-from ..schemas.questions import Excerpt, Task
-from ..schemas.settings import ModelSettings
+from ..schemas.questions import Excerpt, Passage, Task
+from ..schemas.settings.shared import ModelSettings
 from .actors import Crew
 from .grading import local_sandbox
 from .replica import Replica
@@ -72,7 +72,9 @@ class Replicas(Crew[Task, Any]):
         return dict(self.first_facts())
 
     def weight(self, task: Task) -> int:
-        return 1 + len(task.text) // task.parts // _CHARACTERS_A_ROW if isinstance(task, Excerpt) else 1
+        if isinstance(task, (Excerpt, Passage)):
+            return 1 + len(task.text) // getattr(task, "parts", 1) // _CHARACTERS_A_ROW
+        return 1
 
     def _hire_replica(self) -> Any:
         return self.hire(num_gpus=self._placement.gpus, scheduling_strategy="SPREAD")

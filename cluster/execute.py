@@ -12,7 +12,7 @@ from ..report.progress import Progress
 from ..schemas.errors import InputError
 from ..schemas.grading import Sandbox
 from ..schemas.results import CodeResult
-from ..schemas.settings import ExecuteSettings
+from ..schemas.settings.scoring import ExecuteSettings
 from ..storage import items
 from ..storage.benchmarks import read_benchmark
 from ..storage.ledger import Ledger

@@ -4,14 +4,14 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError
 from transformers import AutoConfig
 
 from ..schemas.errors import InputError
 from ..schemas.generation import Checkpoint, Draw, Prompt, Span
-from ..schemas.questions import Excerpt, Question, Task
+from ..schemas.questions import Excerpt, Passage, Question, Recital, Task
 from ..storage import checkpoints
 from .tokenizer import Tokenizer
 
@@ -27,12 +27,16 @@ class Fitted(NamedTuple):
 
 
 @contextmanager
-def loading(checkpoint: Checkpoint) -> Iterator[None]:
+def loading(model: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         cause = " ".join(str(error).strip().splitlines()[:2])
-        raise InputError(f"Cannot load the model {checkpoint.source}: {cause:.400}") from None
+        raise InputError(f"Cannot load the model {model}: {cause:.400}") from None
+
+
+def window_of(config: Any) -> int:
+    return next(filter(None, (getattr(config, name, None) for name in _WINDOW_FIELDS)), 1 << 30)
 
 
 class Framing:
@@ -40,17 +44,22 @@ class Framing:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         folder = checkpoints.fetch(checkpoint, weights=False)
-        with loading(checkpoint):
+        with loading(checkpoint.source):
             self.config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
             self.tokenizer = Tokenizer(folder, self.config)
-        windows = (getattr(self.config, name, None) for name in _WINDOW_FIELDS)
-        self.window: int = next(filter(None, windows), 1 << 30)
+        self.window = window_of(self.config)
         self._document = lru_cache(maxsize=1)(self.tokenizer.document)  # a long one comes once for each part
 
     def length(self, task: Task) -> int:
         """Return a bound on the tokens that the task needs. One that cannot fit is an error."""
         if isinstance(task, Excerpt):
             return task.windows.size
+        if isinstance(task, (Recital, Passage)):
+            if isinstance(task, Recital) and 2 * task.prefix >= self.window:
+                raise InputError(
+                    f"--prefix {task.prefix} needs more than the model's window of {self.window}"
+                )
+            return 2 * task.prefix + 1 if isinstance(task, Recital) else self.window
         if isinstance(task, Draw):
             length, new = len(self.tokenizer.encode(task.prompt)), task.sampling.max_new_tokens
             if length >= self.window:
@@ -95,7 +104,10 @@ class Framing:
         ends = [*starts[1:], len(tokens)]
         own = range(*(len(starts) * part // excerpt.parts for part in (excerpt.part, excerpt.part + 1)))
         firsts = {at: max(0, ends[at] - 1 - size) for at in own}
-        spans = [Span(tuple(tokens[first : ends[at]]), starts[at] - first) for at, first in firsts.items()]
+        spans = [
+            Span(tuple(tokens[first : ends[at]]), starts[at] - first, excerpt.windows.el2n)
+            for at, first in firsts.items()
+        ]
         return spans, 0 if excerpt.part else unscored
 
     def _too_long(self, name: str, length: int, fix: str) -> InputError:

@@ -13,7 +13,7 @@ from ..evaluators.code.scoring import Tally
 from ..schemas import tables
 from ..schemas.keys import digest
 from ..schemas.results import CodeResult, Graded
-from ..schemas.settings import GradingSettings
+from ..schemas.settings.scoring import GradingSettings
 from ..storage import items
 from ..storage.run_folder import RunFolder
 from .grading import Grading
@@ -103,5 +103,5 @@ def conclude(
         tested=grading.programs_run,
         _read=partial(folder.read_table, name),
     )
-    folder.write_json(name, {"command": command, **result.to_dict(), "verdicts": result.verdicts})
+    folder.write_result(name, result, verdicts=result.verdicts)
     return result

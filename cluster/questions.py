@@ -13,11 +13,12 @@ from ..schemas import tables
 from ..schemas.keys import digest
 from ..schemas.questions import Answer, Assessment, Question
 from ..schemas.results import Result
-from ..schemas.settings import QuestionSettings
-from ..storage import checkpoints, items
+from ..schemas.settings.scoring import QuestionSettings
+from ..storage import checkpoints
 from ..storage.answers import Answers
 from .asking import Asking
 from .pump import pump
+from .results import write_items
 from .session import Session
 
 # Both take whether the model turns out to be a chat model.
@@ -53,10 +54,8 @@ def run(
     name = f"results/{command}-{digest(described, keys)[:12]}"
     for line, answer in zip(graded.lines, answers, strict=True):
         line |= {key: getattr(answer, key) for key in ("dropped_shots", "lost_bytes") if getattr(answer, key)}
-    with items.writing(settings.items) as write_item:
-        for line in graded.lines:
-            write_item(line)
-    folder.write_table(name, tables.ITEMS, map(_row, questions, graded.lines))
+    write_items(settings.items, graded.lines)
+    folder.write_table(name, tables.ITEMS, map(_row, graded.keys, graded.lines))
     losses = {
         "lost_shots": ("lost shots", sum(answer.dropped_shots > 0 for answer in answers)),
         "lost_text": ("lost the start of their text", sum(answer.lost_bytes > 0 for answer in answers)),
@@ -72,15 +71,14 @@ def run(
         folder=folder.location,
         _read=partial(folder.read_table, name),
     )
-    folder.write_json(name, {"command": command, **result.to_dict()})
+    folder.write_result(name, result)
     return result
 
 
-def _row(question: Question, line: dict[str, Any]) -> tuple[Any, ...]:
+def _row(key: str, line: dict[str, Any]) -> tuple[Any, ...]:
     category, prediction = (
         None if line.get(key) is None else str(line[key]) for key in ("category", "prediction")
     )
-    key = digest(question.passage, question.text, question.continuations)
     return (
         key,
         category,

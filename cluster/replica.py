@@ -7,20 +7,21 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from operator import eq
 from typing import Any
 
 from ..schemas.generation import (
     Checkpoint,
     Draw,
-    Engine,
     Likelihood,
     Placement,
+    Prompt,
     Request,
     Sample,
     Sampling,
     Setup,
 )
-from ..schemas.questions import Answer, Excerpt, Question, Task
+from ..schemas.questions import Answer, Excerpt, Passage, Question, Recital, Task
 from ..storage import checkpoints
 from . import stopping
 from .futures import when_all
@@ -57,10 +58,10 @@ class Replica:
         from .framing import loading
 
         longest = max(map(self._framing.length, examples))
-        start = choice.starter(setup, self._placement)
+        start = choice.starter(setup, self._placement, embeds=isinstance(examples[0], Passage))
         folder = checkpoints.fetch(self._checkpoint, weights=True)
-        with loading(self._checkpoint):
-            self._engine: Engine = start(folder, longest)
+        with loading(self._checkpoint.source):
+            self._engine: Any = start(folder, longest)
         gc.freeze()
         gc.enable()
         self.capacity = self._engine.capacity
@@ -70,6 +71,10 @@ class Replica:
         """A draw gives a `Sample`, and the other tasks an `Answer`."""
         if isinstance(task, Draw):
             return self._sample(task)
+        if isinstance(task, Recital):
+            return self._recite(task)
+        if isinstance(task, Passage):
+            return when_all([self._engine.submit(task.text)], lambda found: found[0])
         return self._read(task) if isinstance(task, Excerpt) else self._answer(task)
 
     def close(self) -> None:
@@ -114,9 +119,21 @@ class Replica:
 
         def scored(found: list[Likelihood]) -> Answer:
             values = [value for each in found for value in each.logprobs]
-            return Answer([_total(values)], [], len(values), math.hypot(*values) ** 2, lost_bytes=unscored)
+            squares, el2n = math.hypot(*values) ** 2, sum(each.el2n for each in found)
+            return Answer([_total(values)], [], len(values), squares, lost_bytes=unscored, total=el2n)
 
         return when_all(self._engine.score(spans), scored)
+
+    def _recite(self, recital: Recital) -> Future[Answer]:
+        tokens, _ = self._tokenizer.document(recital.text, bos=True)
+        shown, rest = tokens[: recital.prefix + 1], tokens[recital.prefix + 1 :][: recital.prefix]
+        ends = self._tokenizer.end_tokens(Prompt(""))
+        request = Request(tuple(shown), 0, Sampling(0.0, 1.0, len(rest)), ends, lambda _: False, ())
+
+        def compared(written: list[list[int]]) -> Answer:
+            return Answer([], [], len(rest), total=sum(map(eq, rest, written[0])) if rest else 0)
+
+        return when_all([self._engine.submit(request)] if rest else [], compared)
 
 
 def _total(logprobs: list[float]) -> float:

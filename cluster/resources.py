@@ -17,11 +17,13 @@ class Node:
     cpus: float
     gpus: float
     id: str = ""
+    memory: float = 0  # bytes
 
 
 def _nodes() -> list[Node]:
     alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-    return [Node(n["Resources"].get("CPU", 0), n["Resources"].get("GPU", 0), n["NodeID"]) for n in alive]
+    found = [(node["NodeID"], node["Resources"]) for node in alive]
+    return [Node(own.get("CPU", 0), own.get("GPU", 0), name, own.get("memory", 0)) for name, own in found]
 
 
 @dataclass(frozen=True)
@@ -71,3 +73,14 @@ class Resources:
         cpus = [node.cpus for node in self.nodes]
         threads = min(sum(cpus) // max(1, min(replicas, self.room_for(gpus))), max(cpus))
         return replicas, Placement(gpus, max(1, int(threads)))
+
+    def plan_trials(self, trials: int, workers: int | None, memory: int) -> tuple[int, Placement]:
+        """A trial takes a GPU, or as few CPUs as let all run at once, and at least its share of memory."""
+        if not self.working_nodes:
+            raise InputError("The cluster has no CPUs, and cannot grow. Add a worker node.")
+        if gpus := int(sum(node.gpus for node in self.nodes)):
+            return workers or (trials if self.can_grow else gpus), Placement(1, 1)
+        room = sum(max(1, int(min(node.cpus, node.memory // memory))) for node in self.working_nodes)
+        cpus = [node.cpus for node in self.working_nodes]
+        threads = max(1, int(min(sum(cpus) // min(trials, workers or room), min(cpus))))
+        return workers or (trials if self.can_grow else room), Placement(0, threads)

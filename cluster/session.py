@@ -9,7 +9,7 @@ from ..report.progress import Progress
 from ..schemas.generation import Setup
 from ..schemas.keys import digest
 from ..schemas.questions import Task
-from ..schemas.settings import ModelSettings
+from ..schemas.settings.shared import ModelSettings
 from ..storage import checkpoints
 from ..storage.run_folder import open_folder
 

@@ -16,12 +16,14 @@ from ray.data._internal.execution.execution_callback import ExecutionCallback
 from ray.data.block import BlockMetadata
 
 from ..schemas.errors import InputError, RunError
+from ..schemas.rows import Row
 from ..storage.corpus import Corpus, Document
 
 _SHARD_BYTES = 1 << 20
 _BUFFER_BYTES = 8 << 20  # read ahead of the replicas
 _READERS, _MOST_TASKS = 4, 256
 _SHARD = pa.schema([("file", pa.int64()), ("position", pa.int64()), ("text", pa.large_string())])
+_NO_ROW = Row("", {})
 _FAULT = -1  # as the file of a last row, whose text says what is wrong; Ray Data would print a traceback
 
 
@@ -92,7 +94,7 @@ def stream(corpus: Corpus) -> Generator[Document]:
             for file, position, text in zip(*(column.to_pylist() for column in shard.columns), strict=True):
                 if file == _FAULT:
                     raise InputError(text)
-                yield Document(file, position, text, {})
+                yield Document(file, position, text, _NO_ROW)
     except ray.exceptions.RayError as error:
         cause = " ".join(str(error).strip().splitlines()[-2:])
         raise RunError(f"Reading the corpus failed: {cause:.400} The same command resumes.") from None

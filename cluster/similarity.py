@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from ..evaluators.similarity.pairs import PREDICTION_FIELDS, Pair, read_pair
-from ..evaluators.similarity.scoring import CODE_METRICS, Comparison, Mapper, check_metrics, plain_name
+from ..evaluators.similarity.scoring import CODE_METRICS, Comparison, check_metrics, plain_name
 from ..schemas.errors import InputError
 from ..schemas.keys import digest
 from ..schemas.results import Result, Scores
 from ..schemas.rows import Row, field_name
-from ..schemas.settings import SimilaritySettings
+from ..schemas.settings.scoring import SimilaritySettings
 from ..storage import items
-from ..storage.reader import read_lines, read_rows
+from ..storage.reader import given_rows, read_lines
+from . import results
+from .mapping import mapping
 
 _USUAL_METRICS = ("bleu", "chrf", "rouge_l")
 
@@ -47,7 +49,7 @@ def run(settings: SimilaritySettings) -> Result:
     check_metrics(names, settings.language or code_language)
     if not sum(settings.codebleu_weights):
         raise InputError("--codebleu-weights are all zero")
-    with _mapper(settings.address) as mapper:
+    with mapping(settings.address) as mapper:
         comparison = Comparison(
             [pair.texts for pair in pairs + rivals],
             names,
@@ -78,20 +80,18 @@ def run(settings: SimilaritySettings) -> Result:
             for pair, values in zip(pairs, comparison.pair_values(), strict=False):
                 write_item(pair.row.value | values)
     if result.folder:
-        _save(result, digest(described, [pair.texts for pair in pairs])[:12])
+        results.keep("similarity", digest(described, [pair.texts for pair in pairs]), result)
     return result
 
 
 def _read(source: Any, settings: SimilaritySettings) -> list[Pair]:
     rows: Iterable[Row]
-    if not isinstance(source, (str, Path)):
-        rows = (Row(f"Pair {number}", value) for number, value in enumerate(source, 1))
-    elif settings.references:
+    if settings.references and isinstance(source, (str, Path)):
         rows = _parallel([str(source), *map(str, settings.references)], settings.encoding)
-    elif str(source).endswith(".txt"):
+    elif isinstance(source, (str, Path)) and str(source).endswith(".txt"):
         raise InputError(f"{source} holds only predictions. Give a file of references with --references.")
     else:
-        rows = read_rows(str(source), settings.encoding, PREDICTION_FIELDS)
+        rows = given_rows(source, settings.encoding, PREDICTION_FIELDS, "Pair")
     if not (pairs := list(map(read_pair, islice(rows, settings.limit)))):
         raise InputError("There are no pairs to score")
     return pairs
@@ -151,18 +151,6 @@ def _language_in(pairs: list[Pair], names: Sequence[str]) -> str | None:
     return (found.pop() or None) if len(found) == 1 else None
 
 
-@contextmanager
-def _mapper(address: str | None) -> Iterator[Mapper]:
-    if address is None:
-        yield map
-        return
-    from .startup import connected
-    from .tasks import spread
-
-    with connected(address):
-        yield spread
-
-
 def _verdicts(differences: dict[str, dict[str, dict[str, float]]], against: object) -> Iterator[str]:
     for system, found in differences.items():
         for name, test in found.items():
@@ -184,13 +172,3 @@ def _table(pairs: list[Pair], comparison: Comparison) -> Any:
             for (texts, row), values in zip(pairs, comparison.pair_values(), strict=False)
         ]
     )
-
-
-def _save(result: Result, key: str) -> None:
-    from ..storage.run_folder import RunFolder
-
-    folder, table = RunFolder(str(result.folder)), result.to_arrow()
-    folder.write_table(
-        f"results/similarity-{key}", table.schema, (list(row.values()) for row in table.to_pylist())
-    )
-    folder.write_json(f"results/similarity-{key}", {"command": "similarity", **result.to_dict()})

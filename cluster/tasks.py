@@ -18,11 +18,12 @@ def spread(function: Callable[[Given], Made], inputs: Iterable[Given]) -> Iterat
     resources = Resources.now()
     if not resources.room_for(gpus=0):
         raise InputError("The cluster has no CPUs, and cannot grow. Add a worker node.")
-    task: Any = ray.remote(lambda given: function(given))
+    task: Any = ray.remote(lambda function, given: function(given))
+    stored = ray.put(function)  # it may hold a large index
     under_way: deque[Any] = deque()
     try:
         for given in inputs:
-            under_way.append(task.remote(given))
+            under_way.append(task.remote(stored, given))
             if len(under_way) > 16 + 4 * sum(node.cpus for node in resources.nodes):
                 yield ray.get(under_way.popleft())
         yield from ray.get(list(under_way))

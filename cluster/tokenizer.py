@@ -8,6 +8,7 @@ from typing import Any
 
 from transformers import AutoTokenizer, GenerationConfig
 
+from ..schemas.conversations import Turns
 from ..schemas.errors import InputError
 from ..schemas.generation import Prompt, Span
 from . import stopping
@@ -89,6 +90,32 @@ class Tokenizer:
         if bos and tokens[:1] != self.start():
             return self.start() + tokens, 0
         return tokens, len(os.path.commonprefix([text, self.decode(tokens[:1])]).encode())  # noqa: RUF071
+
+    def lesson(self, given: str | Turns) -> tuple[list[int], list[bool]]:
+        """Return the tokens to train on, and which are predicted: all of a text, or the replies."""
+        if isinstance(given, str):
+            tokens, _ = self.document(given, bos=True)
+            return tokens, [at > 0 for at in range(len(tokens))]
+        marked = [(role, _MARK * 2 if role == "assistant" else text) for role, text in given]
+        if self.is_chat:
+            lead, replies = [], [text.strip() for role, text in given if role == "assistant"]
+            messages = [{"role": role, "content": text} for role, text in marked]
+            frame = str(self._inner.apply_chat_template(messages, tokenize=False))
+        else:
+            lead, replies = self.start(), [text for role, text in given if role == "assistant"]
+            end = self._inner.eos_token or "\n\n"
+            frame = "".join(
+                f"{role.title()}:\n{text}" + (end if role == "assistant" else "\n\n") for role, text in marked
+            )
+        whole, *afters = frame.split(_MARK * 2)
+        is_reply = bytearray(len(whole))
+        for reply, after in zip(replies, afters, strict=True):
+            whole += reply + after
+            is_reply += b"\1" * (len(reply) + 1)  # with the token that ends it
+            is_reply = is_reply[: len(whole)].ljust(len(whole), b"\0")
+        found = self._inner(whole, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        predicted = [any(is_reply[start : max(end, start + 1)]) for start, end in found["offset_mapping"]]
+        return lead + found["input_ids"], [False] * len(lead) + predicted
 
     def start(self) -> list[int]:
         """A model with no start token saw its documents begin after an end token."""

@@ -50,7 +50,8 @@ class Progress:
 
     def follow(self, name: str, total: int | None, read: Callable[[], int]) -> None:
         self._status = ""
-        self._counters.append(_Counter(name, total, read, read(), time.monotonic()))
+        others = [counter for counter in self._counters if counter.name != name]
+        self._counters = [*others, _Counter(name, total, read, read(), time.monotonic())]
 
     def _line(self) -> str:
         return "; ".join(f"{counter.name} {counter.figures()}" for counter in self._counters)

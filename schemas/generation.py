@@ -78,11 +78,13 @@ class Span(NamedTuple):
 
     tokens: tuple[int, ...]
     start: int
+    el2n: bool = False
 
 
 class Likelihood(NamedTuple):
     logprobs: list[float]  # of each scored token
     greedy: bool  # each was the likeliest
+    el2n: float = 0.0  # if asked, the sum of the L2 distances of the predictions from the true tokens
 
 
 @dataclass(frozen=True)

@@ -9,4 +9,8 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(_encode(parts).encode()).hexdigest()[:32]
 
 
+def text_key(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 _encode = json.JSONEncoder(sort_keys=True, default=vars).encode

@@ -40,6 +40,7 @@ class Windows:
     size: int  # tokens that the model sees at once
     stride: int  # new tokens in each window after the first
     bos: bool
+    el2n: bool = False  # also sum the distances between the predicted and the true tokens
 
 
 class Excerpt(NamedTuple):
@@ -51,7 +52,20 @@ class Excerpt(NamedTuple):
     parts: int = 1
 
 
-Task = Draw | Question | Excerpt
+class Recital(NamedTuple):
+    """The model is shown a text's first tokens, and its greedy ones are compared with as many more."""
+
+    text: str
+    prefix: int
+
+
+class Passage(NamedTuple):
+    """A text to embed."""
+
+    text: str
+
+
+Task = Draw | Question | Excerpt | Recital | Passage
 
 
 class Answer(NamedTuple):
@@ -63,6 +77,8 @@ class Answer(NamedTuple):
     truncated: bool = False
     dropped_shots: int = 0
     lost_bytes: int = 0  # the start of a passage that did not fit, or a first token that had no BOS before it
+    total: float = 0.0  # the sum of those distances, or the tokens of a recital that match
+    vector: bytes = b""  # an embedding in float32
 
 
 class Assessment(NamedTuple):
@@ -70,6 +86,7 @@ class Assessment(NamedTuple):
 
     metrics: dict[str, Metric]
     groups: dict[str, Scores]
+    keys: list[str]  # of the items
     lines: list[dict[str, Any]]  # for each item, its own fields and its grade
     notes: list[str]
     settings: dict[str, Any]

@@ -29,17 +29,17 @@ class Graded(NamedTuple):
 class Scores:
     metrics: dict[str, Metric]
     count: int  # problems, items, documents or pairs
+    details: dict[str, Any] = field(default_factory=dict, kw_only=True)  # a command's own keys in the JSON
 
     def to_dict(self) -> dict[str, Any]:
         metrics = {name: asdict(metric) for name, metric in self.metrics.items()}
-        return {"metrics": metrics, "count": self.count}
+        return {"metrics": metrics, "count": self.count} | self.details
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Scores):
     settings: dict[str, Any]
     groups: dict[str, Scores] = field(default_factory=dict)  # by capability, or by a column
-    details: dict[str, Any] = field(default_factory=dict)  # a command's own keys in the JSON
     notes: list[str] = field(default_factory=list)  # for a person
     folder: str | None = None
     _read: Callable[[], Any] = field(repr=False, compare=False)
@@ -51,12 +51,7 @@ class Result(Scores):
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
         groups = {name: scores.to_dict() for name, scores in self.groups.items()}
-        return (
-            super().to_dict()
-            | {"settings": self.settings}
-            | ({"groups": groups} if groups else {})
-            | self.details
-        )
+        return super().to_dict() | {"settings": self.settings} | ({"groups": groups} if groups else {})
 
 
 @dataclass(frozen=True, kw_only=True)

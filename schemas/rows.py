@@ -40,6 +40,8 @@ class Row:
     """Field names match in any letter case, and a null counts as absent."""
 
     sheet = ""  # its name, in a workbook with several
+    line = ""  # as it stands in a JSON Lines file
+    separator = ","  # in a CSV file
 
     def __init__(self, place: str, value: Any) -> None:
         self.place, self.value = place, value

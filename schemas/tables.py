@@ -47,6 +47,8 @@ ANSWERS = pa.schema(
         ("truncated", pa.bool_()),
         ("dropped_shots", pa.int32()),
         ("lost_bytes", pa.int64()),
+        ("total", pa.float64()),
+        ("vector", pa.binary()),
     ]
 )
 DOCUMENTS = pa.schema(
@@ -70,5 +72,17 @@ ITEMS = pa.schema(
         ("correct", pa.bool_()),
         ("loglikelihoods", pa.list_(pa.float64())),
         ("fields", _TEXT),
+    ]
+)
+PRUNED = pa.schema(
+    [
+        ("document", _TEXT),
+        ("file", _TEXT),
+        ("position", pa.int64()),
+        ("kept", pa.bool_()),
+        ("reason", _TEXT),
+        ("score", pa.float64()),
+        ("duplicate_of", _TEXT),
+        ("duplicate_of_row", pa.int64()),
     ]
 )

@@ -1,10 +1,12 @@
 """The one shape of everything that does work: an engine, a replica, a sandbox, or many of them on Ray."""
 
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 Task_contra = TypeVar("Task_contra", contravariant=True)
 Answer = TypeVar("Answer")
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`, perhaps in parallel
 
 
 class Worker(Protocol[Task_contra, Answer]):

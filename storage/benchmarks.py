@@ -68,6 +68,10 @@ def read_benchmark(name_or_path: str, encoding: str) -> tuple[list[Row], list[Ro
     return tested, spare
 
 
+def is_named(text: str) -> bool:
+    return _known_name(text) is not None
+
+
 def _known_name(text: str) -> str | None:
     def letters(name: str) -> str:
         return re.sub(r"[-_ ]", "", name.lower().replace("+", "plus"))

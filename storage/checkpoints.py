@@ -52,6 +52,10 @@ def fetch(checkpoint: Checkpoint, *, weights: bool) -> str:
     raise InputError(f"{checkpoint.source} has no weights in safetensors or PyTorch format")
 
 
+def has_weights(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in _WEIGHTS)
+
+
 def _download(checkpoint: Checkpoint, patterns: list[str]) -> str:
     from huggingface_hub import snapshot_download
 
@@ -61,7 +65,7 @@ def _download(checkpoint: Checkpoint, patterns: list[str]) -> str:
                 checkpoint.source,
                 revision=checkpoint.identity,
                 allow_patterns=patterns,
-                ignore_patterns=["*/*", "consolidated*"],
+                ignore_patterns=["[!1]*/*", "consolidated*"],  # 1_Pooling/ says how to embed
                 local_files_only=offline,
             )
         except Exception as error:
@@ -77,7 +81,7 @@ def _fingerprint(folder: Path) -> str:
         raise InputError(
             f"{folder} has no config.json. Give a folder that `save_pretrained` wrote for a whole model."
         )
-    if not any(any(folder.glob(pattern)) for pattern in _WEIGHTS):
+    if not has_weights(folder):
         raise InputError(f"{folder} has no weights: no .safetensors file and no pytorch_model.bin")
     found = {file for pattern in (*_DESCRIPTIONS, *_WEIGHTS) for file in folder.glob(pattern)}
     files = sorted(file for file in found if not any(map(file.match, _TRAINING_LOGS)))

@@ -1,10 +1,11 @@
 """A corpus as a stream of documents."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
+from ..schemas import conversations
 from ..schemas.errors import InputError
 from ..schemas.rows import Row, field_name
 from .listing import list_files
@@ -12,6 +13,7 @@ from .reader import RECORD_ENDINGS, read_lines, read_rows
 from .streams import split_name
 
 MAX_CHARACTERS = 32 << 20  # of one document
+_BATCH_CHARACTERS = 1 << 19
 _TEXT_FIELDS = ("text", "content", "document", "body", "code", "文本", "内容", "正文")
 
 
@@ -19,7 +21,12 @@ class Document(NamedTuple):
     file: int
     position: int  # in that file
     text: str
-    fields: dict[str, Any]
+    row: Row
+
+    @property
+    def name(self) -> str:
+        """Its own id, or else its place."""
+        return str(self.row.get("id", "_id", "doc_id", "编号", default="")) or self.row.place
 
 
 @dataclass(frozen=True)
@@ -30,8 +37,9 @@ class Corpus:
     encoding: str
 
     @classmethod
-    def find(cls, source: str, field: str | None, split: str, encoding: str) -> "Corpus":
-        return cls(list_files(source, (*RECORD_ENDINGS, ".txt", ".md")), field, split, encoding)
+    def find(cls, source: object, settings: Any) -> "Corpus":
+        files = list_files(str(source), (*RECORD_ENDINGS, ".txt", ".md"))
+        return cls(files, settings.field, settings.split, settings.encoding)
 
     def __iter__(self) -> Iterator[Document]:
         return chain.from_iterable(map(self.documents, range(len(self.files))))
@@ -40,16 +48,19 @@ class Corpus:
         path = self.files[file]
         names = _TEXT_FIELDS if self.field is None else (field_name(self.field),)
         if split_name(path)[1] in RECORD_ENDINGS:
-            found = (_text(row, names) for row in read_rows(path, self.encoding, names, may_be_empty=True))
+            keys = (*names, *conversations.FIELDS) if self.field is None else names
+            found = (_text(row, names) for row in read_rows(path, self.encoding, keys, may_be_empty=True))
         else:
-            found = ((text, {"text": text}) for text in self._plain(path))
-        for position, (text, fields) in enumerate(found):
+            place = "" if self.split == "files" else f", {self.split[:-1]} {{}}"
+            texts = enumerate(self._plain(path), 1)
+            found = ((text, Row(path + place.format(number), {"text": text})) for number, text in texts)
+        for position, (text, row) in enumerate(found):
             if len(text) > MAX_CHARACTERS:
                 raise InputError(
                     f"{path}: document {position + 1} has more than the limit of {MAX_CHARACTERS:,} "
                     f"characters. For plain text, pass --split lines or --split paragraphs."
                 )
-            yield Document(file, position, text, fields)
+            yield Document(file, position, text, row)
 
     def _plain(self, path: str) -> Iterator[str]:
         lines = read_lines(path, self.encoding)
@@ -70,9 +81,22 @@ def _joined(lines: Iterator[str]) -> str:
     return "".join(taken)
 
 
-def _text(row: Row, names: tuple[str, ...]) -> tuple[str, dict[str, Any]]:
+def _text(row: Row, names: tuple[str, ...]) -> tuple[str, Row]:
     if isinstance(row.value, str):
-        row = Row(row.place, {names[0]: row.value})
-    if not any(name in row for name in names):
-        raise row.lacks(f"a text in `{names[0]}` (or in the field that --field names)")
-    return row.text(*names), row.value
+        row.value = {names[0]: row.value}
+    if row.get(*names) is not None:
+        return row.text(*names), row
+    if names is _TEXT_FIELDS and (turns := conversations.read_turns(row)):
+        return "\n".join(text for _, text in turns), row
+    raise row.lacks(f"a text in `{names[0]}` (or in the field that --field names)")
+
+
+def in_batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        if (size := size + len(text) + 64) >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from ..schemas.errors import RunError
+
 
 @contextmanager
 def replacing(path: str, system: Any = None) -> Iterator[Any]:
@@ -24,3 +26,11 @@ def replacing(path: str, system: Any = None) -> Iterator[Any]:
         with suppress(OSError):
             system.delete_file(draft)
         raise
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    try:
+        with replacing(os.path.abspath(os.path.expanduser(path))) as stream:
+            stream.write(content)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error}") from None

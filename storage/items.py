@@ -15,16 +15,16 @@ Write = Callable[[dict[str, Any]], object]
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
-def check_target(items: str | Path | None, *inputs: str | Path | None) -> None:
+def check_target(items: str | Path | None, *inputs: str | Path | None, option: str = "--items") -> None:
     """Refuse, before any work, a file that cannot be written or that the run reads."""
     if items is None:
         return
     path = Path(items).expanduser().resolve()
     if any(other is not None and Path(other).expanduser().resolve() == path for other in inputs):
-        raise InputError(f"--items {items} would overwrite an input of this run. Give another file.")
+        raise InputError(f"{option} {items} would overwrite an input of this run. Give another file.")
     nearest = next(folder for folder in path.parents if folder.exists())
     if path.is_dir() or not (_is_stream(items) or (nearest.is_dir() and os.access(nearest, os.W_OK))):
-        raise InputError(f"--items {items} is not a file that can be written")
+        raise InputError(f"{option} {items} is not a file that can be written")
 
 
 @contextmanager

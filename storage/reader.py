@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
+from os import PathLike
 from typing import Any, TextIO
 
 from ..schemas.errors import InputError
@@ -36,6 +37,13 @@ def read_rows(
         raise InputError(f"{path} holds no records")
 
 
+def given_rows(source: Any, encoding: str, keys: Collection[str], noun: str = "Row") -> Iterator[Row]:
+    """Take a file's name, or the records themselves."""
+    if isinstance(source, (str, PathLike)):
+        return read_rows(str(source), encoding, keys)
+    return (Row(f"{noun} {number}", value) for number, value in enumerate(source, 1))
+
+
 def read_lines(path: str, encoding: str = "utf-8") -> Iterator[str]:
     """Yield the lines of a text file. Each ends in a plain newline, but perhaps the last."""
     with explaining(path, encoding), open_text(path, encoding) as file:
@@ -62,7 +70,10 @@ def _json_rows(path: str, encoding: str) -> Iterator[Row]:
                 return
             first = False
             # Joining files that each have a byte-order mark leaves marks inside.
-            yield Row(f"{path}, line {number}", _parse(line.lstrip("\ufeff").rstrip("\n"), path, number))
+            line = line.lstrip("\ufeff").rstrip("\n")
+            row = Row(f"{path}, line {number}", _parse(line, path, number))
+            row.line = line
+            yield row
 
 
 def _document_rows(path: str, start: str, file: TextIO) -> Iterator[Row]:

@@ -5,11 +5,11 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,7 +17,10 @@ from pyarrow import fs
 
 from ..schemas import tables
 from ..schemas.errors import InputError, RunError
+from ..schemas.results import Result
 from .files import replacing
+
+Value = TypeVar("Value")
 
 _JOURNALS = {"samples": tables.SAMPLES, "verdicts": tables.VERDICTS, "answers": tables.ANSWERS}
 _BATCH_ROWS = 1024
@@ -55,15 +58,29 @@ class RunFolder:
         self._opened = self._saved = time.monotonic()
 
     def read_json(self, name: str) -> dict[str, Any] | None:
-        path = f"{self._root}/{name}.json"
-        if self._system.get_file_info(path).type == fs.FileType.NotFound:
-            return None
-        with self._reading(path) as stream:
-            return dict(json.loads(stream.read()))
+        return self._read(f"{name}.json", lambda content: dict(json.loads(content)))
 
     def write_json(self, name: str, value: dict[str, Any]) -> None:
-        with self._writing(f"{name}.json") as stream:
-            stream.write(json.dumps(value, indent=2).encode() + b"\n")
+        self.write_bytes(f"{name}.json", json.dumps(value, indent=2).encode() + b"\n")
+
+    def read_bytes(self, name: str) -> bytes | None:
+        return self._read(name, bytes)
+
+    def write_bytes(self, name: str, content: bytes) -> None:
+        with self._writing(name) as stream:
+            stream.write(content)
+
+    def remove(self, name: str) -> None:
+        with suppress(OSError):
+            self._system.delete_file(f"{self._root}/{name}")
+
+    def write_result(self, name: str, result: Result, **more: Any) -> None:
+        command = name.rpartition("/")[2].rpartition("-")[0]
+        self.write_json(name, {"command": command, **result.to_dict(), "notes": result.notes, **more})
+
+    def write_arrow(self, name: str, table: Any) -> None:
+        with self._writing(f"{name}.parquet") as stream:
+            pq.write_table(table, stream)
 
     def read_table(self, name: str) -> Any:
         with self._reading(f"{self._root}/{name}.parquet") as stream:
@@ -106,6 +123,12 @@ class RunFolder:
                 )
                 rows.clear()
         self._saved = time.monotonic()
+
+    def _read(self, name: str, parse: Callable[[bytes], Value]) -> Value | None:
+        if self._system.get_file_info(path := f"{self._root}/{name}").type == fs.FileType.NotFound:
+            return None
+        with self._reading(path) as stream:
+            return parse(stream.read())
 
     @contextmanager
     def _reading(self, path: str) -> Iterator[Any]:

@@ -31,7 +31,11 @@ def csv_rows(path: str, encoding: str, keys: Collection[str]) -> Iterator[Row]:
             (cells for cells in csv.reader(top, delimiter=separator) if _is_header(cells, keys)), []
         )
         is_spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-        yield from _rows(f"{path}, line", _records(path, chain(top, lines), separator, is_spaced), keys, None)
+        for row in _rows(
+            f"{path}, line", _records(path, chain(top, lines), separator, is_spaced), keys, None
+        ):
+            row.separator = separator
+            yield row
 
 
 def xlsx_rows(path: str, keys: Collection[str]) -> Iterator[Row]:

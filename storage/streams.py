@@ -25,6 +25,10 @@ def _name(path: str) -> str:
     return os.path.basename(path.partition("?")[0] if "://" in path else path)
 
 
+def codec_of(path: str) -> str | None:
+    return _CODECS.get(os.path.splitext(_name(path))[1].lower())
+
+
 def locate(uri: str) -> tuple[Any, str]:
     from pyarrow import fs
 
@@ -40,7 +44,7 @@ def open_bytes(path: str) -> Iterator[Any]:
             stream = stack.enter_context(system.open_input_file(inner))
         else:
             stream = stack.enter_context(open(os.path.expanduser(path), "rb"))
-        codec = _CODECS.get(os.path.splitext(_name(path))[1].lower())
+        codec = codec_of(path)
         if codec == "xz":
             import lzma
 

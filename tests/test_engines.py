@@ -18,7 +18,7 @@ from stagewise.evaluators.code.prompts import prompt_for
 from stagewise.report.progress import Progress
 from stagewise.schemas.generation import Draw, Prompt, Sampling, Setup
 from stagewise.schemas.questions import Question
-from stagewise.schemas.settings import ModelSettings
+from stagewise.schemas.settings.shared import ModelSettings
 from stagewise.storage import checkpoints
 from stagewise.storage.benchmarks import read_benchmark
 

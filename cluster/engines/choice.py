@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ...schemas.errors import InputError
-from ...schemas.generation import Engine, Placement, Setup
+from ...schemas.generation import Placement, Setup
 
 
 def device(placement: Placement) -> str:
@@ -23,11 +23,11 @@ def settle(asked: Setup, config: Any, placement: Placement) -> Setup:
         engine = "vllm" if where == "cuda" and find_spec("vllm") else "transformers"
     if dtype == "auto":
         saved = str(getattr(config, "dtype", None)).removeprefix("torch.")
-        dtype = saved if _runs_well(saved, where) else "float32"
+        dtype = saved if runs_well(saved, where) else "float32"
     return replace(asked, engine=engine, dtype=dtype)
 
 
-def _runs_well(dtype: str, where: str) -> bool:
+def runs_well(dtype: str, where: str) -> bool:
     if where == "cuda":
         return dtype == "float16" or (
             dtype == "bfloat16" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -35,7 +35,7 @@ def _runs_well(dtype: str, where: str) -> bool:
     return dtype == "bfloat16" and torch.cpu._is_avx512_bf16_supported()
 
 
-def starter(setup: Setup, placement: Placement) -> Callable[[str, int], Engine]:
+def starter(setup: Setup, placement: Placement, embeds: bool = False) -> Callable[[str, int], Any]:
     """Return what starts the engine from a model folder and the length of the longest sequence."""
     if setup.engine == "vllm":
         if not find_spec("vllm"):
@@ -48,10 +48,12 @@ def starter(setup: Setup, placement: Placement) -> Callable[[str, int], Engine]:
         return lambda folder, longest: VllmEngine(folder, setup, placement, longest)
     if placement.gpus > 1 or setup.engine_args:
         raise InputError("--engine-args, and --gpus-per-replica above 1, need --engine vllm")
+    from .embedder import Embedder
     from .transformers_engine import TransformersEngine
 
     torch.set_num_threads(placement.threads)
-    return lambda folder, longest: TransformersEngine(folder, setup.dtype, device(placement), longest)
+    kind = Embedder if embeds else TransformersEngine
+    return lambda folder, longest: kind(folder, setup.dtype, device(placement), longest)
 
 
 def facts(setup: Setup, placement: Placement) -> dict[str, Any]:

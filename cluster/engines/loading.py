@@ -17,16 +17,24 @@ MOST_ROWS = {"cpu": 64, "cuda": 256}
 _PROBE = (5, 11, 7, 3, 9, 4)
 
 
-def load_model(folder: str, dtype: str, device: str) -> Any:
+def read_model(folder: str, dtype: str) -> Any:
     model, report = AutoModelForCausalLM.from_pretrained(
         folder, dtype=getattr(torch, dtype), output_loading_info=True, trust_remote_code=False
     )
     if missing := sorted(report["missing_keys"]):  # transformers would fill them with random numbers
         raise ValueError(f"it lacks {len(missing)} weights of a causal language model, such as {missing[0]}")
-    model = model.to(device).eval()
     for module in model.modules():
         if isinstance(module, NewGELUActivation):  # the same function in one kernel instead of eight
             module.forward = partial(torch.nn.functional.gelu, approximate="tanh")
+    return model
+
+
+def load_model(folder: str, dtype: str, device: str) -> Any:
+    return for_inference(read_model(folder, dtype), dtype, device)
+
+
+def for_inference(model: Any, dtype: str, device: str) -> Any:
+    model = model.to(device).eval()
     if device == "cpu" and dtype == "float32" and 4 * model.get_memory_footprint() < _free_memory(device):
         _pack_weights(model)
     return model

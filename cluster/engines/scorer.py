@@ -50,6 +50,7 @@ class Scorer:
         needed, places = np.unique(np.concatenate(rows), return_inverse=True)
         targets = np.concatenate([span.tokens[span.start :] for span in spans])
         logprobs, greedy = np.empty(len(places)), np.empty(len(places), bool)
+        distances = np.zeros(len(places))
         pieces = -(-len(needed) * len(self._head.weight) // _LOGITS_AT_ONCE[device.type])
         for some in np.array_split(np.arange(len(needed)), pieces):
             logits = self._logits(states[torch.from_numpy(needed[some]).to(device)])
@@ -60,10 +61,17 @@ class Scorer:
             total = logits.sub_(best[:, None]).exp_().sum(1).log_()
             logprobs[asked] = (picked - total[row]).cpu().numpy()
             greedy[asked] = (top[row] == token).cpu().numpy()
+            if any(span.el2n for span in spans):
+                logits.div_(total.exp()[:, None])
+                true = logits[row, token]
+                others = (torch.linalg.vector_norm(logits, dim=1)[row] ** 2 - true**2).clamp(min=0)
+                distances[asked] = (others + (1 - true) ** 2).sqrt().cpu().numpy()
         cuts = np.cumsum([len(own) for own in rows])[:-1]
         return [
-            Likelihood(values.tolist(), bool(flags.all()))
-            for values, flags in zip(np.split(logprobs, cuts), np.split(greedy, cuts), strict=True)
+            Likelihood(values.tolist(), bool(flags.all()), float(own.sum()))
+            for values, flags, own in zip(
+                *(np.split(a, cuts) for a in (logprobs, greedy, distances)), strict=True
+            )
         ]
 
     def _padded(self, spans: Sequence[Span]) -> Pass:

@@ -53,6 +53,7 @@ def grade(
     return Assessment(
         {"average": average(mains)} | overall if is_suite else overall,
         groups if is_suite else {},
+        [item.key for item in items],
         lines,
         _notes(added) + (comparison.notes() if open_places else []),
         {"methods": sorted(set(methods))} | (comparison.described() if open_places else {}),

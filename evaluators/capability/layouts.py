@@ -8,6 +8,7 @@ from itertools import takewhile
 from string import ascii_uppercase
 from typing import Any
 
+from ...schemas.keys import digest
 from ...schemas.rows import Row, field_name, structured
 
 QUESTION_FIELDS = ("question", "query", "prompt", "problem", "instruction", "input", "问题", "题目", "题干")
@@ -35,6 +36,11 @@ class Item:
     category: str
     is_arc: bool  # its choices are labelled objects, and are usually scored by their text
     fields: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        """The same item has the same key, however it is put to a model."""
+        return digest(self.passage, self.question, self.choices, self.right, self.references)
 
 
 def read_items(given: Iterable[Row]) -> list[Item]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ...schemas.keys import text_key
 from ...schemas.questions import Answer, Assessment, Question
 from ...schemas.rows import Row
 from ..capability.layouts import listed_texts, read_choices, right_choices
@@ -28,6 +29,14 @@ class Cloze(NamedTuple):
     fields: dict[str, Any]
     candidates: list[str]
     right: int | None  # the place among the candidates; None if each continuation is a right answer
+
+    @property
+    def whole(self) -> str:
+        return self.question.passage + self.question.text + self.question.continuations[self.right or 0]
+
+    @property
+    def key(self) -> str:
+        return text_key(self.whole)
 
 
 def read_items(rows: Sequence[Row], bos: bool | None) -> list[Cloze]:
@@ -91,4 +100,4 @@ def grade(items: Sequence[Cloze], answers: Sequence[Answer]) -> Assessment:
     metrics = {"accuracy": bounded_mean([line["correct"] for line in lines])}
     if nats.count == len(items):
         metrics["perplexity"] = exponential(nats.metric())
-    return Assessment(metrics, {}, lines, [], {})
+    return Assessment(metrics, {}, [item.key for item in items], lines, [], {})

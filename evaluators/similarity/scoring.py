@@ -1,6 +1,6 @@
 """Scores a list of pairs with the metrics that a user names, with bootstrap intervals and a paired test."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ...schemas.errors import InputError
 from ...schemas.results import Metric
+from ...schemas.workers import Mapper
 from .measure import Array, BestReference, Measure, Texts
 from .words import Splitter, usual_tokenizer
 
@@ -29,7 +30,6 @@ _CHUNK_CHARACTERS = 1 << 15  # small enough for the processor's cache
 _DRAWS, _BLOCKS = 1000, 256
 
 # `map` over chunks of pairs, here or on a cluster.
-Mapper = Callable[[Callable[[Any], list[Array]], Iterable[Any]], Iterable[list[Array]]]
 
 
 def plain_name(name: str) -> str:

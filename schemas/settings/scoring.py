@@ -1,15 +1,12 @@
-"""Every setting, declared once. The Python API and the command line are both made from these."""
+"""The settings of the commands that score a model or its output."""
 
-import codecs
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     PositiveInt,
@@ -18,20 +15,8 @@ from pydantic import (
 )
 from pydantic.dataclasses import dataclass
 
-from .grading import Limits
-
-_CONFIG = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-def _listed(value: Any) -> Any:
-    """Take `1,10` and a single value for a list."""
-    if isinstance(value, str):
-        return value.replace(",", " ").replace("，", " ").split()
-    return [value] if isinstance(value, int) else value
-
-
-def _from_json(value: Any) -> Any:
-    return json.loads(value) if isinstance(value, str) else value
+from ..grading import Limits
+from .shared import CONFIG, CorpusSettings, Location, ModelSettings, Names, RunSettings, listed
 
 
 def _stop_strings(value: Any) -> Any:
@@ -47,32 +32,7 @@ def _paths(value: Any) -> Any:
     return value
 
 
-def _known_encoding(name: str) -> str:
-    try:
-        return codecs.lookup(name).name
-    except LookupError:
-        raise ValueError("no such encoding; try gbk, utf-16 or cp1252") from None
-
-
-Location = Annotated[str | Path, AfterValidator(str)]
-Names = Annotated[Sequence[str], BeforeValidator(_listed)]
-
-
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
-class RunSettings:
-    out: Location | None = Field(
-        default=None, description="Run folder. By default, one under ./stagewise-runs named after the input."
-    )
-    address: str | None = Field(default=None, description="Ray cluster to run on: HOST:PORT, or auto.")
-    limit: PositiveInt | None = Field(default=None, description="Use only the first N items.")
-    items: Location | None = Field(default=None, description="Write one JSON line per item to this file.")
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
-        default="utf-8", description="Text encoding of the input files."
-    )
-    quiet: bool = Field(default=False, description="Show no progress.")
-
-
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class MetricSettings:
     metrics: Names = Field(
         default=(),
@@ -84,16 +44,16 @@ class MetricSettings:
     )
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class GradingSettings(MetricSettings, RunSettings):
     benchmark: Location = Field(
         default="humaneval",
         description="humaneval, humaneval+, mbpp, mbpp-sanitized, mbpp+, or a file of problems.",
     )
-    tasks: Annotated[Sequence[str | int], BeforeValidator(_listed)] = Field(
+    tasks: Annotated[Sequence[str | int], BeforeValidator(listed)] = Field(
         default=(), description="Use only these problems, such as 23,53."
     )
-    k: Annotated[Sequence[PositiveInt], BeforeValidator(_listed)] = Field(
+    k: Annotated[Sequence[PositiveInt], BeforeValidator(listed)] = Field(
         default=(), description="Report pass@k for these k. By default 1, 10 and 100, as far as n allows."
     )
     timeout: float = Field(
@@ -119,35 +79,14 @@ class GradingSettings(MetricSettings, RunSettings):
         return Limits(self.timeout, self.memory, tuple(sorted(self.packages)))
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
-class ModelSettings(RunSettings):
-    model: Location = Field(kw_only=False, description="A hub name or a local folder.")
-    engine: Literal["auto", "vllm", "transformers"] = Field(
-        default="auto", description="auto is vllm where it is installed and sees a GPU, else transformers."
-    )
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = Field(
-        default="auto", description="auto is the checkpoint's where the device runs it well, else float32."
-    )
-    seed: int = Field(default=0, description="Seed for sampling and resampling.")
-    replicas: PositiveInt | None = Field(
-        default=None, description="Copies of the model. By default one per free GPU, or one per CPU node."
-    )
-    gpus_per_replica: int | None = Field(
-        default=None, ge=0, description="By default 1 if the cluster has GPUs. More than 1 needs vllm."
-    )
-    engine_args: Annotated[dict[str, Any], BeforeValidator(_from_json)] = Field(
-        default_factory=dict, description="Further arguments for vLLM's engine, as a JSON object."
-    )
-
-
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class ChatSettings(ModelSettings):
     chat: bool | None = Field(
         default=None, description="Use the model's chat template. By default, if it is a chat model."
     )
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class CodeSettings(GradingSettings, ChatSettings):
     n: int | None = Field(
         default=None,
@@ -166,7 +105,7 @@ class CodeSettings(GradingSettings, ChatSettings):
     )
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class ExecuteSettings(GradingSettings):
     samples: Location | None = Field(
         default=None, kw_only=False, description="A samples file of human-eval, evalplus or bigcode."
@@ -181,15 +120,8 @@ class ExecuteSettings(GradingSettings):
         return self
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
-class PerplexitySettings(ModelSettings):
-    corpus: Location = Field(kw_only=False, description="A file, folder, pattern or URI of text or records.")
-    field: str | None = Field(
-        default=None, description="The field with the text. By default text or content."
-    )
-    split: Literal["files", "paragraphs", "lines"] = Field(
-        default="files", description="What a document is in plain text."
-    )
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class PerplexitySettings(CorpusSettings, ModelSettings):
     window: PositiveInt | None = Field(
         default=None, description="Tokens that the model sees at once. By default its own limit, up to 8192."
     )
@@ -199,7 +131,7 @@ class PerplexitySettings(ModelSettings):
     bos: bool = Field(default=True, description="Start each document with the model's start token.")
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class QuestionSettings(ModelSettings):
     bos: bool | None = Field(
         default=None, description="Start plain prompts with a start token. By default, as the tokenizer does."
@@ -207,14 +139,14 @@ class QuestionSettings(ModelSettings):
     show_prompts: bool = Field(default=False, description="Print what the model would see, and stop.")
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class ClozeSettings(QuestionSettings):
     file: Location = Field(
         kw_only=False, description="Texts whose last word or marked blank is to be filled."
     )
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class BenchSettings(MetricSettings, QuestionSettings, ChatSettings):
     benchmark: Location = Field(kw_only=False, description="A file of questions and answers, or a folder.")
     method: Literal["auto", "letter", "text", "reply"] = Field(
@@ -233,7 +165,7 @@ class BenchSettings(MetricSettings, QuestionSettings, ChatSettings):
     )
 
 
-@dataclass(config=_CONFIG, frozen=True, kw_only=True)
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
 class SimilaritySettings(MetricSettings, RunSettings):
     pairs: Location | SkipValidation[Sequence[Mapping[str, Any]]] = Field(
         kw_only=False, description="Rows of `prediction` and `references`, or a text file of predictions."
@@ -245,7 +177,7 @@ class SimilaritySettings(MetricSettings, RunSettings):
         default="auto", description="How text is split into words. none splits at white space."
     )
     codebleu_weights: Annotated[
-        Sequence[NonNegativeFloat], BeforeValidator(_listed), Field(min_length=4, max_length=4)
+        Sequence[NonNegativeFloat], BeforeValidator(listed), Field(min_length=4, max_length=4)
     ] = Field(default=(0.25,) * 4, description="Of n-grams, weighted n-grams, syntax and data flow.")
     by: str | None = Field(
         default=None, description="Also score each group of rows with the same value here."

@@ -1,0 +1,88 @@
+"""Streams a corpus through the replicas, and keeps their answers for each document."""
+
+import hashlib
+import marshal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import chain, islice
+from tempfile import TemporaryFile
+from typing import Any
+
+from ..schemas.errors import InputError
+from ..schemas.keys import digest, text_key
+from ..schemas.questions import Answer, Task
+from ..storage import items
+from ..storage.answers import Answers
+from ..storage.corpus import Corpus, Document
+from .asking import Asking
+from .pump import pump
+from .session import Session
+
+
+def find_corpus(settings: Any) -> Corpus:
+    """Refuse, before any work, a corpus with no text or one that `--items` would overwrite."""
+    corpus = Corpus.find(settings.corpus, settings)
+    items.check_target(settings.items, *corpus.files)
+    if not any(document.text for document in islice(corpus, settings.limit)):
+        raise InputError(f"{settings.corpus} holds no text")
+    return corpus
+
+
+class Reading:
+    """Does what the run folder lacks. It can be iterated for as long as the session is open."""
+
+    def __init__(
+        self,
+        session: Session,
+        corpus: Corpus,
+        limit: int | None,
+        how: object,
+        tasks_for: Callable[[str], Sequence[Task]],
+    ) -> None:
+        """`how` stands in the keys for what `tasks_for` does to a text."""
+        self._session, self._limit, self._tasks_for = session, limit, tasks_for
+        self._spool = session.enter_context(TemporaryFile())  # noqa: SIM115
+        self._answers = session.enter_context(closing(Answers(session.folder)))
+        self._scorer = digest(session.checkpoint.identity, session.setup, how)
+        if not (session.has_run and all(key in self._answers for key, _ in self._tasks(corpus))):
+            self._score(corpus)
+
+    def __iter__(self) -> Iterator[tuple[int, int, str, int, list[Answer]]]:
+        """Yield each document's file, position, key, bytes and answers."""
+        self._spool.seek(0)
+        for _ in range(self.count):
+            file, position, key, size, parts = marshal.load(self._spool)
+            answers = [self._answers[digest(self._scorer, key, part)] for part in range(parts)]
+            yield file, position, key, size, answers
+
+    def _tasks(self, documents: Iterable[Document]) -> Iterator[tuple[str, Task]]:
+        self._spool.seek(0)
+        self.count, content = 0, hashlib.sha256()
+        for file, position, text, _ in islice(documents, self._limit):
+            key, tasks = text_key(text), self._tasks_for(text)
+            marshal.dump((file, position, key, len(text.encode()), len(tasks)), self._spool)
+            self.count += 1
+            content.update(key.encode())
+            yield from ((digest(self._scorer, key, part), task) for part, task in enumerate(tasks))
+        self.content = content.hexdigest()
+
+    def _score(self, corpus: Corpus) -> None:
+        session = self._session
+
+        def start() -> Iterator[Document]:
+            from .shards import stream
+
+            documents = session.enter_context(closing(stream(corpus)))
+            return chain([next(documents)], documents)
+
+        session.start()
+        with ThreadPoolExecutor(1) as beside:  # Ray Data starts while the model loads
+            documents = beside.submit(start)
+            replicas = session.load(self._tasks_for("."), None)
+        asking = Asking(self._tasks(documents.result()), self._answers)
+        session.progress.follow("tokens", None, lambda: asking.tokens)
+        try:
+            pump([(asking, replicas)], session.folder.save_if_due)
+        finally:
+            session.folder.save()

@@ -1,0 +1,92 @@
+"""`prune`: keep the useful documents of a corpus, and say why each other one goes."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from math import isnan
+from pathlib import Path
+from typing import Any
+
+from ..evaluators.data.pruning import UNRANKED, Pruning
+from ..schemas import tables
+from ..schemas.errors import InputError, RunError
+from ..schemas.keys import digest
+from ..schemas.results import Metric, Result
+from ..schemas.settings.data import PruneSettings
+from ..storage import items
+from ..storage.kept import Kept
+from ..storage.run_folder import open_folder
+from .documents import find_corpus
+from .evidence import CorpusEvidence
+
+
+def run(settings: PruneSettings) -> Result:
+    corpus = find_corpus(settings)
+    kept = None if settings.kept is None else Kept(corpus, str(settings.kept))
+    if settings.kept and settings.items and Path(settings.kept).resolve() == Path(settings.items).resolve():
+        raise InputError("--kept and --items name the same file")
+    folder = open_folder(settings.out, settings.model or settings.corpus)
+    evidence = CorpusEvidence(corpus, replace(settings, out=folder.location))
+    pruning = Pruning(evidence, settings.by, settings.keep, settings, settings.seed)
+    described = evidence.described | {"by": list(settings.by), "keep": pruning.keep}
+    recorded = ("corpus", "field", "split", "part", "threshold", "prefix", "seed", "limit")
+    described |= {name: getattr(settings, name) for name in recorded}
+    outcome = hashlib.sha256(pruning.kept.tobytes() + pruning.scores.tobytes()).hexdigest()
+    name, sizes = f"results/prune-{digest(described, outcome)[:12]}", Counter[bool]()
+    flags: list[list[bool]] = [[] for _ in corpus.files]
+    originals = dict.fromkeys(pruning.originals.tolist())  # their names, as they pass
+    columns = [own.tolist() for own in (pruning.kept, pruning.reasons, pruning.scores, pruning.originals)]
+
+    def rows(write_item: items.Write) -> Iterator[tuple[Any, ...]]:
+        documents = islice(corpus, settings.limit)
+        for at, (document, stays, reason, score, original) in enumerate(
+            zip(documents, *columns, strict=False)
+        ):
+            if at in originals:
+                originals[at] = document.name
+            flags[document.file].append(stays)
+            sizes[stays] += len(document.text.encode())
+            copied = originals[original], None if original < 0 else original
+            verdict = stays, reason, None if isnan(score) else score, *copied
+            if settings.items:
+                write_item(document.row.value | dict(zip(tables.PRUNED.names[3:], verdict, strict=True)))
+            yield document.name, corpus.files[document.file], document.position, *verdict
+        if next(documents, None) or sum(map(len, flags)) != len(pruning.kept):
+            raise RunError(f"{settings.corpus} changed while it was read. Run the command again.")
+
+    with items.writing(settings.items) as write_item:
+        folder.write_table(name, tables.PRUNED, rows(write_item))
+    if kept:
+        kept.write(flags)
+    count, staying = len(pruning.kept), int(pruning.kept.sum())
+    reasons = Counter(filter(None, columns[1]))
+    shares = {"kept": staying / count, "kept_text": sizes[True] / sizes.total()}
+    result = Result(
+        {key: Metric(share, share, share) for key, share in shares.items()},
+        count,
+        settings=described,
+        details={
+            "kept": staying,
+            "unranked": reasons.pop(UNRANKED, 0),
+            "dropped": dict(reasons.most_common()),
+        },
+        folder=folder.location,
+        _read=partial(folder.read_table, name),
+    )
+    result.notes.extend(_notes(result, settings))
+    folder.write_result(name, result)
+    return result
+
+
+def _notes(result: Result, settings: PruneSettings) -> Iterator[str]:
+    found = result.details
+    dropped = ", ".join(f"{count:,} {reason}" for reason, count in found["dropped"].items()) or "none"
+    yield f"Kept {found['kept']:,} of {result.count:,} documents. Dropped: {dropped}."
+    if found["unranked"]:
+        yield f"{found['unranked']:,} are kept unranked: too short, or in a script that the model lacks."
+    if settings.keep and found["kept"] - found["unranked"] > settings.keep * result.count + 1:
+        yield "There are too few copies to reach --keep. Add a score, as in --by duplicates,perplexity."
+    yield f"Wrote {settings.kept}." if settings.kept else "Pass --kept FILE to write the kept documents."

@@ -1,0 +1,52 @@
+"""Where a finished command's result goes: the run folder, the `--items` file and a chart."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..schemas.errors import InputError
+from ..schemas.results import Result
+from ..storage import items
+from ..storage.files import write_bytes
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def as_table(lines: Sequence[dict[str, Any]], own: Sequence[str]) -> Any:
+    """The command's `own` keys become columns, and the user's go into `fields` as JSON."""
+    import pyarrow as pa
+
+    others = ({key: value for key, value in line.items() if key not in own} for line in lines)
+    columns = {name: [line.get(name) for line in lines] for name in own}
+    return pa.table(columns | {"fields": [json.dumps(fields, default=str) for fields in others]})
+
+
+def write_items(target: str | Path | None, lines: Sequence[dict[str, Any]]) -> None:
+    with items.writing(target) as write_item:
+        for line in lines:
+            write_item(line)
+
+
+def keep(command: str, key: str, result: Result) -> None:
+    """Save a result whose table is in memory, if it has a run folder."""
+    if result.folder:
+        from ..storage.run_folder import RunFolder
+
+        folder, name = RunFolder(result.folder), f"results/{command}-{key[:12]}"
+        folder.write_arrow(name, result.to_arrow())
+        folder.write_result(name, result)
+
+
+def check_plot(target: str | Path | None) -> None:
+    if target is not None and Path(target).suffix.lower() not in _PICTURES:
+        raise InputError(f"--plot {target} must end in {', '.join(_PICTURES)}")
+    items.check_target(target, option="--plot")
+
+
+def plot(target: str | Path | None, chart: str, *given: Any) -> None:
+    if target is not None:
+        from ..report import plots
+
+        picture = plots.drawn(getattr(plots, chart), *given, kind=Path(target).suffix[1:].lower())
+        write_bytes(str(target), picture)

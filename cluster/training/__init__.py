@@ -1,0 +1,1 @@
+"""Trains small models, to measure what data is worth."""

@@ -1,0 +1,1 @@
+"""What is in the training data: copies, leaked test items, and documents that can go."""

@@ -1,0 +1,56 @@
+"""Text as copies are compared: without case, width, spacing or punctuation."""
+
+import re
+import sys
+import unicodedata
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..scripts import UNSPACED
+
+GAP, LETTER, WORD = 0, 1, 2  # a character of an unspaced script is a word by itself
+_ASCII_GAPS = bytes(code for code in range(128) if not chr(code).isalnum())
+_BLOCK = 256
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_kinds = np.full(sys.maxunicode + 1, 255, np.uint8)  # filled as blocks of characters turn up
+
+
+def folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    # These would make nearly every Chinese text take the slow way through NFKC.
+    for wide in "，：；！？（）":
+        text = text.replace(wide, " ")
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def codes(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32)
+
+
+def kinds(points: NDArray[np.uint32]) -> NDArray[np.uint8]:
+    found = _kinds.take(points)
+    if len(found) and found.max() == 255:
+        for block in np.flatnonzero(np.bincount(points[found == 255] // _BLOCK)).tolist():
+            _kinds[block * _BLOCK : (block + 1) * _BLOCK] = _block(block)
+        return _kinds.take(points)
+    return found
+
+
+def bare(text: str) -> bytes:
+    """Return only the letters and digits, in UTF-8."""
+    text = folded(text)
+    if text.isascii():
+        return text.encode().translate(None, _ASCII_GAPS)
+    points = codes(text)
+    return points[kinds(points) != GAP].tobytes().decode("utf-32-le").encode()
+
+
+@cache
+def _block(block: int) -> list[int]:
+    return [
+        GAP if unicodedata.category(char)[0] not in "LMN" else WORD if _UNSPACED.match(char) else LETTER
+        for char in map(chr, range(block * _BLOCK, (block + 1) * _BLOCK))
+    ]

@@ -1,0 +1,1 @@
+"""Scaling laws: whether more data would help, and which model ends up best."""

@@ -1,0 +1,1 @@
+"""Every setting, declared once. The Python API and the command line are both made from these."""

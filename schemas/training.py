@@ -1,0 +1,49 @@
+"""Trials: what is trained, how, and what comes of it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .conversations import Turns
+from .generation import Checkpoint
+
+Lesson = str | Turns  # a plain text, or a conversation whose replies are learned
+
+
+@dataclass(frozen=True)
+class Start:
+    """A checkpoint, or else the files of a config and perhaps a tokenizer."""
+
+    name: str
+    checkpoint: Checkpoint | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+    is_random: bool = True
+
+
+@dataclass(frozen=True)
+class Recipe:
+    lora: int | None
+    epochs: float
+    learning_rate: float | None
+    length: int | None
+    batch_size: int
+
+
+class Trial(NamedTuple):
+    start: Start
+    recipe: Recipe
+    documents: list[int]  # places in the training set; none scores the model as it is
+    seed: int
+    full_budget: bool = False  # its epochs are those of the whole training set
+    scores_all: bool = False  # it also gives the loss of each training document
+
+
+class Facts(NamedTuple):
+    params: int
+    tokens: int  # in the whole training set
+
+
+class Outcome(NamedTuple):
+    tokens: int  # in the trial's documents
+    trained: int  # tokens, with repeats
+    nats: list[float]  # for each held-out document, and then each training one if asked
+    counts: list[int]  # the tokens that those are over

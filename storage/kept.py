@@ -1,0 +1,158 @@
+"""Writes some of a corpus's documents again, in the format that they came in."""
+
+import csv
+import io
+import json
+import lzma
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import compress
+from typing import Any
+
+from ..schemas.errors import InputError, RunError
+from ..schemas.rows import Row
+from . import items
+from .corpus import Corpus
+from .files import replacing
+from .reader import RECORD_ENDINGS
+from .streams import codec_of, locate, open_bytes, split_name
+
+_JSON_LINES = (".jsonl", ".ndjson")
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
+class Kept:
+    """One file gives one file. Several give a folder of the same names, or one JSON Lines file."""
+
+    def __init__(self, corpus: Corpus, target: str) -> None:
+        self._corpus, self._target = (
+            corpus,
+            target if "://" in target else os.path.abspath(os.path.expanduser(target)),
+        )
+        ending, own = split_name(target)[1], split_name(corpus.files[0])[1]
+        self._is_merged = ending in _JSON_LINES
+        self._paths = [self._target]
+        if self._is_merged or (len(corpus.files) == 1 and ending == own and not os.path.isdir(self._target)):
+            items.check_target(None if "://" in target else target, *corpus.files, option="--kept")
+        elif ending in (*RECORD_ENDINGS, ".txt", ".md") or os.path.isfile(self._target):
+            wanted = f"a {own} file" if len(corpus.files) == 1 else "a folder"
+            raise InputError(f"--kept {target} must be {wanted}, as the corpus is, or else a .jsonl file")
+        elif os.path.isdir(self._target) and os.listdir(self._target):
+            raise InputError(f"--kept {target} already holds files, which would mix with the kept ones")
+        else:
+            names = [
+                path.partition("?")[0] if "://" in path else os.path.abspath(path) for path in corpus.files
+            ]
+            root = len(os.path.dirname(os.path.commonprefix(names)))  # noqa: RUF071
+            folder, mark, query = self._target.partition("?")
+            self._paths = [f"{folder.rstrip('/')}/{name[root:].lstrip('/')}{mark}{query}" for name in names]
+        if set(self._paths) & set(corpus.files):
+            raise InputError(f"--kept {target} would overwrite the corpus. Give another place.")
+
+    def write(self, flags: Sequence[Sequence[bool]]) -> None:
+        """Take, for each file, whether each of its documents stays."""
+        try:
+            if self._is_merged:
+                with _text(self._target, "utf-8") as file:
+                    for at, own in enumerate(flags):
+                        file.writelines(
+                            (row.line or _encode(row.value)) + "\n" for row in self._rows(at, own)
+                        )
+            else:
+                for at, own in enumerate(flags):
+                    self._write_file(at, own)
+        except OSError as error:
+            raise RunError(
+                f"Cannot write {self._target}: {error}. Mend that, and the same command resumes."
+            ) from None
+
+    def _rows(self, file: int, flags: Sequence[bool]) -> Iterator[Row]:
+        return (document.row for document in compress(self._corpus.documents(file), flags))
+
+    def _write_file(self, at: int, flags: Sequence[bool]) -> None:
+        source, path, corpus = self._corpus.files[at], self._paths[at], self._corpus
+        ending, rows = split_name(source)[1], self._rows(at, flags)
+        if ending == ".parquet":
+            _parquet(source, path, flags)
+        elif ending == ".xlsx":
+            _workbook(path, rows)
+        elif ending in (".csv", ".tsv"):
+            _table(source, path, rows, corpus.encoding)
+        elif ending in RECORD_ENDINGS:
+            with _text(path, corpus.encoding) as file:
+                if ending in _JSON_LINES or not flags or next(corpus.documents(at)).row.line:
+                    file.writelines((row.line or _encode(row.value)) + "\n" for row in rows)
+                else:
+                    file.write("[\n" + ",\n".join(_encode(row.value) for row in rows) + "\n]\n")
+        elif corpus.split != "files":
+            with _text(path, corpus.encoding) as file:
+                file.writelines(
+                    row.value["text"] + ("\n" if corpus.split == "lines" else "\n\n") for row in rows
+                )
+        elif any(flags):
+            with open_bytes(source) as original, _bytes(path) as stream:
+                shutil.copyfileobj(original, stream)
+
+
+@contextmanager
+def _bytes(path: str) -> Iterator[Any]:
+    import pyarrow as pa
+
+    system, inner = locate(path) if "://" in path else (None, path)
+    with replacing(inner, system) as stream, ExitStack() as stack:
+        if codec := codec_of(path):
+            packed = lzma.open(stream, "wb") if codec == "xz" else pa.CompressedOutputStream(stream, codec)  # noqa: SIM115
+            stream = stack.enter_context(packed)
+        yield stream
+
+
+@contextmanager
+def _text(path: str, encoding: str) -> Iterator[Any]:
+    with _bytes(path) as stream:
+        yield (file := io.TextIOWrapper(stream, encoding, "backslashreplace", newline=""))
+        file.detach()
+
+
+def _parquet(source: str, path: str, flags: Sequence[bool]) -> None:
+    import pyarrow.parquet as pq
+
+    with (
+        open_bytes(source) as original,
+        pq.ParquetFile(original) as file,
+        _bytes(path) as stream,
+        pq.ParquetWriter(stream, file.schema_arrow) as writer,
+    ):
+        start = 0
+        for batch in file.iter_batches(4096):
+            if any(own := list(flags[start : (start := start + len(batch))])):
+                writer.write_batch(batch.filter(own + [False] * (len(batch) - len(own))))
+
+
+def _table(source: str, path: str, rows: Iterator[Row], encoding: str) -> None:
+    with open_bytes(source) as original:  # without its mark, Excel would misread the file
+        encoding = "utf-8-sig" if original.read(3) == "\ufeff".encode() else encoding
+    with _text(path, encoding) as file:
+        for at, row in enumerate(rows):
+            csv.writer(file, delimiter=row.separator).writerows([row.value, row.value.values()][bool(at) :])
+
+
+def _workbook(path: str, rows: Iterator[Row]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    def as_text(sheet: Any, value: str) -> Any:
+        cell = WriteOnlyCell(sheet, value)
+        cell.data_type = "s"  # or `=...` would become a formula
+        return cell
+
+    book, sheets = Workbook(write_only=True), {}
+    for row in rows:
+        if is_new := row.sheet not in sheets:
+            sheets[row.sheet] = book.create_sheet(row.sheet or None)
+        for values in [row.value, row.value.values()][not is_new :]:
+            sheets[row.sheet].append([as_text(sheets[row.sheet], value) for value in values])
+    book.save(content := io.BytesIO())
+    with _bytes(path) as stream:
+        stream.write(content.getvalue())
