@@ -80,3 +80,12 @@ def save_tiny_model(small_model):
 @pytest.fixture(scope="session")
 def tiny_model(save_tiny_model, tmp_path_factory):
     return save_tiny_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="module")
+def one_ray():
+    """A Ray that a module's commands share, as they do in a program that has called `ray.init`."""
+    from stagewise.cluster.startup import connected
+
+    with connected(None):
+        yield

@@ -1,0 +1,192 @@
+"""`prune --by duplicates`, `overlap`, and the files that `prune` writes."""
+
+import csv
+import gzip
+import json
+import random
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from openpyxl import Workbook, load_workbook
+from support import cli, read_lines, write_lines
+
+import stagewise
+from stagewise import InputError
+from stagewise.evaluators.data.copies import find_copies
+from stagewise.storage.benchmarks import read_benchmark
+
+ONE = "The quick brown fox jumps over the lazy dog, and then it runs far away into the woods."
+TWO = "=SUM(1;2) 床前明月光，疑是地上霜。\n举头望明月，低头思故乡。"
+ROWS = [{"id": "a", "text": ONE}, {"id": "b", "text": TWO}, {"id": "c", "text": ONE.upper() + " Yes."}]
+
+
+def jaccard(*texts):
+    one, other = (
+        {bare[at : at + 3] for at in range(len(bare) - 2)} for bare in (re.sub(r"\W", "", t) for t in texts)
+    )
+    return len(one & other) / len(one | other)
+
+
+def test_the_tang_poems_copies_are_found_and_are_real(shared):
+    path = shared / "text" / "zh_tang_poems.jsonl"
+    done = cli("prune", path, "--by", "duplicates", "--kept", "kept.jsonl", "--items", "all.jsonl", "--json")
+    dropped = json.loads(done.stdout)["dropped"]
+    assert dropped["exact copy"] == 193 and 0.95 * 605 <= dropped["near copy"] <= 605
+    lines = read_lines("all.jsonl")
+    for at, line in enumerate(lines):
+        if not line["kept"]:
+            original = lines[line["duplicate_of_row"]]
+            assert line["duplicate_of_row"] < at and line["duplicate_of"] == original["id"]
+            assert jaccard(line["text"], original["text"]) >= 0.5
+    given_lines = path.read_text().splitlines()
+    assert Path("kept.jsonl").read_text().splitlines() == [
+        t for t, n in zip(given_lines, lines, strict=True) if n["kept"]
+    ]
+
+
+@given(st.lists(st.text("ab 月光，\ud800", max_size=12), min_size=1, max_size=12), st.integers(1, 5))
+def test_batches_change_nothing_and_every_repeat_is_found(texts, size):
+    whole = find_copies([texts], 0.5)
+    parts = find_copies([texts[at : at + size] for at in range(0, len(texts), size)], 0.5)
+    assert whole.original.tolist() == parts.original.tolist()
+    assert whole.is_exact.tolist() == [text in texts[:at] for at, text in enumerate(texts)]
+    assert all(original < at for at, original in enumerate(whole.original))
+
+
+def test_long_unrelated_english_is_no_copy_and_a_flood_of_copies_is(shared):
+    texts = [row["text"] for row in read_lines(shared / "text" / "c4_sample.jsonl")]
+    flood = [f"{texts[0]} Visitor {number}." for number in range(3000)]
+    found = find_copies([texts + flood], 0.5).original
+    # Two of the pages are one template with different names.
+    assert found.tolist() == [90 if at == 106 else -1 for at in range(len(texts))] + [0] * len(flood)
+
+
+def deduplicated(source, kept, **options):
+    return stagewise.prune(source, by="duplicates", kept=kept, quiet=True, **options)
+
+
+def test_each_format_is_written_as_it_came():
+    Path("a.json").write_text(json.dumps(ROWS, indent=1))
+    deduplicated("a.json", "kept.json.gz")
+    assert json.loads(gzip.decompress(Path("kept.json.gz").read_bytes())) == ROWS[:2]
+
+    table = pa.Table.from_pylist(ROWS).append_column("stars", pa.array([1, None, 3], pa.int8()))
+    pq.write_table(table, "a.parquet")
+    deduplicated("a.parquet", "kept.parquet")
+    assert pq.read_table("kept.parquet") == table.slice(0, 2)
+
+    cells = [["id", "text"], *(list(row.values()) for row in ROWS)]
+    for encoding, option in (("gbk", "gbk"), ("utf-8-sig", "utf-8")):
+        with open("a.csv", "w", encoding=encoding, newline="") as file:
+            csv.writer(file, delimiter=";").writerows(cells)
+        deduplicated("a.csv", "kept.csv", encoding=option)
+        assert (
+            Path("a.csv").read_bytes().startswith(kept := Path("kept.csv").read_bytes())
+            and b"Yes" not in kept
+        )
+
+    book = Workbook()
+    for row in cells:
+        book.active.append(row)
+    book.active["B3"].data_type = "s"
+    book.save("a.xlsx")
+    deduplicated("a.xlsx", "kept.xlsx")
+    sheet = load_workbook("kept.xlsx").active
+    assert [list(row) for row in sheet.values] == cells[:3] and sheet["B3"].data_type == "s"
+
+    Path("a.txt").write_text(f"  {ONE}\n\nother words\n{ONE}\n")
+    deduplicated("a.txt", "kept.txt", split="lines")
+    assert Path("kept.txt").read_text() == f"  {ONE}\nother words\n"
+
+
+def test_a_folder_gives_a_folder_and_is_never_overwritten():
+    for name, row in zip(("x/one.txt", "x/y/two.txt", "x/z.txt"), ROWS, strict=True):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_bytes(row["text"].encode() + b"\r\n")
+    table = deduplicated("x", "kept").to_arrow()
+    assert {str(path) for path in Path("kept").rglob("*.txt")} == {"kept/one.txt", "kept/y/two.txt"}
+    assert Path("kept/one.txt").read_bytes() == Path("x/one.txt").read_bytes()
+    assert table["duplicate_of"].to_pylist() == [None, None, "x/one.txt"]
+    for source, target, cause in (
+        ("x", "x", "holds files"),
+        ("x", "a.csv", "a folder"),
+        ("x/z.txt", "x/z.txt", "overwrite"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            deduplicated(source, target)
+
+
+def test_random_pruning_keeps_the_share_and_follows_the_seed():
+    write_lines("a.jsonl", [{"text": f"text {number}"} for number in range(50)])
+    kept = [
+        stagewise.prune("a.jsonl", by="random", keep="30%", seed=seed).to_arrow()["kept"].to_pylist()
+        for seed in (0, 0, 1)
+    ]
+    assert sum(kept[0]) == sum(kept[2]) == 15 and kept[0] == kept[1] != kept[2]
+    with pytest.raises(InputError, match="MODEL"):
+        stagewise.prune("a.jsonl")
+
+
+def disguised(text, chance, others):
+    """Other spacing and punctuation, and one character in 25 changed, dropped or doubled."""
+    changed = (
+        chance.choice([chance.choice(others), "", char * 2]) if chance.random() < 0.04 else char
+        for char in text
+    )
+    return "".join(
+        {"，": ", ", "。": ".\n", "、": "", " ": "  "}.get(char, char) + " " * (chance.random() < 0.1)
+        for char in changed
+    )
+
+
+@pytest.mark.parametrize("is_disguised", [False, True])
+def test_the_cmrc_passages_are_found_and_no_others(shared, is_disguised):
+    rows, chance = read_lines(shared / "text" / "zh_wiki_cmrc2018.jsonl"), random.Random(0)
+    if is_disguised:
+        rows = [
+            row | {"text": f"前言。{disguised(row['text'], chance, '的一是不了人我')}后记"} for row in rows
+        ]
+    benchmark = shared / "benchmarks" / "qa" / "cmrc2018_dev.json"
+    lines = stagewise.overlap(write_lines("all.jsonl", rows), benchmark).to_arrow().to_pylist()
+    assert all(line["leaked"] for line in lines)
+    assert {line["document"] for line in lines} == {row["id"] for row in rows[:40]}
+    assert stagewise.overlap(write_lines("rest.jsonl", rows[40:]), benchmark).details["leaked"] == 0
+
+
+def test_code_is_found_by_its_prompt_or_its_solution():
+    problems = [row.value for row in read_benchmark("humaneval", "utf-8")[0]]
+    texts = [
+        problems[7]["prompt"].replace("    ", "\t"),
+        "def f(s):\n" + problems[1]["canonical_solution"],
+        "return len(string)",
+    ]
+    write_lines(
+        "code.jsonl", [{"id": at, "content": f"import os\n{text}\nprint(1)"} for at, text in enumerate(texts)]
+    )
+    lines = stagewise.overlap("code.jsonl", "humaneval").to_arrow().to_pylist()
+    found = {(line["item"], line["part"], line["document"]) for line in lines if line["leaked"]}
+    assert found == {("HumanEval/7", "prompt", "0"), ("HumanEval/1", "solution", "1")}
+
+
+def test_questions_are_found_in_conversations_but_stock_phrases_are_not(shared):
+    asked = "Which of the following is true?"
+    items = [
+        {"question": asked, "choices": choices, "answer": "A"}
+        for choices in (["Cats purr loudly", "Dogs fly south"], ["Water is wet", "Fire is cold"])
+    ]
+    write_lines("bench.jsonl", [*items, {"question": "1+1?", "answer": "2"}])
+    said = [
+        {"from": "human", "value": f"{asked}\nA. Water is wet\nB. Fire is cold"},
+        {"from": "gpt", "value": "A"},
+    ]
+    result = stagewise.overlap(write_lines("train.jsonl", [{"conversations": said}]), "bench.jsonl")
+    assert result.to_arrow()["leaked"].to_pylist() == [False, True, None]
+    for name in ("mmlu", "arc", "gsm8k", "qa/NQ-open.dev.jsonl"):
+        assert not stagewise.overlap(
+            shared / "text" / "c4_sample.jsonl", shared / "benchmarks" / name
+        ).details["leaked"]
