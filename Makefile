@@ -5,7 +5,7 @@ EXTRAS ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep GPU),dev$(COMMA)vllm,dev
 COMMA := ,
 FOLDERS := cli cluster evaluators report sandbox schemas storage
 
-.PHONY: run test lint install constraints
+.PHONY: run test lint install constraints schema
 
 run: install  ## a small real HumanEval run
 	$(BIN)/stagewise code HuggingFaceTB/SmolLM2-360M --tasks 0,13,23,27,29,35,45,53 -n 10 --max-new-tokens 128
@@ -20,6 +20,9 @@ lint: install
 	rm -rf build/lint && mkdir -p build/lint/stagewise
 	ln -sr api/*.py $(FOLDERS) build/lint/stagewise/
 	MYPYPATH=build/lint $(BIN)/mypy --strict -p stagewise
+
+schema: install
+	$(BIN)/python -m stagewise.schemas.plan_schema >docs/plan.schema.json
 
 install: $(VENV)/.installed
 

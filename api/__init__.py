@@ -11,10 +11,12 @@ from ._commands import (
     perplexity,
     prune,
     prune_study,
+    run,
     scaling,
     scaling_study,
     select,
     similarity,
+    status,
 )
 from .schemas.errors import InputError, RunError, StagewiseError
 from .schemas.results import CodeResult, Diagnosis, Metric, Result, Scores
@@ -39,8 +41,10 @@ __all__ = [
     "perplexity",
     "prune",
     "prune_study",
+    "run",
     "scaling",
     "scaling_study",
     "select",
     "similarity",
+    "status",
 ]

@@ -6,10 +6,9 @@ from functools import wraps
 from inspect import Parameter, Signature
 from typing import Any, ParamSpec, TypeVar
 
-from pydantic import ValidationError
-
-from .schemas.errors import InputError
+from .schemas.errors import explaining_disks
 from .schemas.results import CodeResult, Diagnosis, Result
+from .schemas.settings.checking import checked
 from .schemas.settings.data import (
     OverlapSettings,
     PruneSettings,
@@ -26,6 +25,7 @@ from .schemas.settings.scoring import (
     PerplexitySettings,
     SimilaritySettings,
 )
+from .schemas.settings.sweeps import StatusSettings, SweepSettings
 
 Arguments = ParamSpec("Arguments")
 Settings = TypeVar("Settings")
@@ -37,16 +37,12 @@ def _takes(
 ) -> Callable[[Callable[[Settings], Outcome]], Callable[Arguments, Outcome]]:
     """Give a function the fields of a settings class as its parameters, checked before it runs."""
     signature = _signature(kind)
-    build: Callable[..., Settings] = kind
 
     def decorate(run: Callable[[Settings], Outcome]) -> Callable[Arguments, Outcome]:
         @wraps(run)
         def command(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Outcome:
-            try:
-                settings = build(**signature.bind(*args, **kwargs).arguments)
-            except ValidationError as error:
-                raise InputError("; ".join(map(_complaint, error.errors()))) from None
-            return run(settings)
+            with explaining_disks():
+                return run(checked(kind, signature.bind(*args, **kwargs).arguments))
 
         vars(command)["__signature__"] = signature.replace(return_annotation=run.__annotations__["return"])
         vars(command)["settings"] = kind
@@ -67,11 +63,6 @@ def _signature(kind: Any) -> Signature:
         for info in [kind.__pydantic_fields__[field.name]]
     ]
     return Signature(sorted(parameters, key=lambda parameter: parameter.kind))
-
-
-def _complaint(error: Any) -> str:
-    cause = str(error["msg"]).removeprefix("Value error, ")
-    return f"{error['loc'][0]} = {error['input']!r:.80}: {cause}" if error["loc"] else cause
 
 
 @_takes(CodeSettings)
@@ -166,6 +157,22 @@ def overlap(settings: OverlapSettings) -> Result:
 def select(settings: SelectSettings) -> Result:
     """Rank base models for a task, a data size and a compute budget."""
     from .cluster.select import run
+
+    return run(settings)
+
+
+@_takes(SweepSettings)
+def run(settings: SweepSettings) -> Result:
+    """Run a plan's models and evaluations, or what of them is still missing."""
+    from .cluster.sweep.run import run
+
+    return run(settings)
+
+
+@_takes(StatusSettings)
+def status(settings: StatusSettings) -> Result:
+    """Show a run's progress, rates and failures, from its folder alone."""
+    from .cluster.sweep.status import run
 
     return run(settings)
 

@@ -7,18 +7,16 @@ import argparse
 import statistics
 import sys
 import time
-from contextlib import closing
+from tempfile import mkdtemp
 
 from common import timed
 
 from stagewise.cluster import stopping
-from stagewise.cluster.crews import Replicas
 from stagewise.cluster.engines.vllm_engine import engine_arguments
-from stagewise.cluster.startup import connected
+from stagewise.cluster.session import Session
 from stagewise.evaluators.code.benchmark import Benchmark
 from stagewise.evaluators.code.prompts import prompt_for
-from stagewise.report.progress import Progress
-from stagewise.schemas.generation import Draw, Placement, Prompt, Sampling, Setup
+from stagewise.schemas.generation import Draw, Needs, Placement, Prompt, Sampling, Setup
 from stagewise.schemas.settings.shared import ModelSettings
 from stagewise.storage import checkpoints
 from stagewise.storage.benchmarks import read_benchmark
@@ -28,18 +26,16 @@ SETUP = Setup("vllm", "float32", chat=False)
 
 
 def replica(model: str, prompts: list[Prompt], seeds: list[int], n: int) -> float:
-    with (
-        connected(None),
-        closing(
-            Replicas(checkpoints.find(model), ModelSettings(model=model, replicas=1), Progress(quiet=True))
-        ) as crew,
-    ):
+    settings = ModelSettings(
+        model=model, replicas=1, engine="vllm", dtype="float32", out=mkdtemp(), quiet=True
+    )
+    with Session(settings, chat=False) as session:
         draws = [
             Draw(prompt, SAMPLING, seed + i)
             for prompt, seed in zip(prompts, seeds, strict=True)
             for i in range(n)
         ]
-        crew.load(SETUP, draws, len(draws))
+        crew = session.load(draws, len(draws))
         started = time.perf_counter()
         tokens = sum(future.result().tokens for future in [crew.submit(draw) for draw in draws])
         return tokens / (time.perf_counter() - started)
@@ -51,7 +47,7 @@ def bare(model: str, prompts: list[Prompt], seeds: list[int], n: int) -> float:
     folder = checkpoints.fetch(checkpoints.find(model), weights=True)
     inputs = AutoTokenizer.from_pretrained(folder)([prompt.text.rstrip("\n") for prompt in prompts]).input_ids
     arguments = engine_arguments(
-        folder, SETUP, Placement(1, 1), max(map(len, inputs)) + SAMPLING.max_new_tokens
+        folder, SETUP, Placement(1, 1), Needs(max(map(len, inputs)) + SAMPLING.max_new_tokens)
     )
     from vllm import LLM, SamplingParams
 

@@ -23,10 +23,12 @@ from .. import (
     perplexity,
     prune,
     prune_study,
+    run,
     scaling,
     scaling_study,
     select,
     similarity,
+    status,
 )
 from ..report.terminal import diagnosis_lines, printable, result_lines
 from .options import AsJson, parameters
@@ -56,6 +58,7 @@ def _add(function: Callable[..., Result]) -> None:
             print("Stopped. Finished work is kept, and the same command resumes.", file=sys.stderr)
             raise typer.Exit(_INTERRUPTED) from None
         _show(json, result.to_dict(), result_lines(result))
+        raise typer.Exit(result.exit_status)
 
     vars(command)["__signature__"] = inspect.Signature(parameters(vars(function)["settings"]))
     app.command(function.__name__.replace("_", "-"), help=function.__doc__)(command)
@@ -74,6 +77,8 @@ for _function in (
     prune_study,
     overlap,
     select,
+    run,
+    status,
 ):
     _add(_function)
 

@@ -31,6 +31,8 @@ _PLACEHOLDERS = {
     "min_gain": "SHARE",
     "plot": "FILE",
     "predict": "TABLE",
+    "replicas": "N|MIN-MAX",
+    "sandboxes": "N|MIN-MAX",
     "scorer": "MODEL",
     "share": "SHARE",
     "shares": "SHARE,SHARE",

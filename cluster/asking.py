@@ -7,20 +7,24 @@ from ..storage.answers import Answers
 
 
 class Asking:
-    def __init__(self, tasks: Iterable[tuple[str, Task]], answers: Answers) -> None:
+    def __init__(self, tasks: Iterable[tuple[str, str, Task]], answers: Answers) -> None:
+        """Each task comes with its key and its item's name."""
         self._tasks, self._answers = iter(tasks), answers
-        self._under_way: set[str] = set()
+        self._under_way: dict[str, str] = {}
         self.answered = self.tokens = 0
 
     def take(self) -> tuple[str, Task] | None:
-        for key, task in self._tasks:
+        for key, name, task in self._tasks:
             if key not in self._under_way and key not in self._answers:
-                self._under_way.add(key)
+                self._under_way[key] = name
                 return key, task
         return None
 
     def done(self, tag: str, answer: Answer) -> None:
         self._answers.add(tag, answer)
-        self._under_way.remove(tag)
+        del self._under_way[tag]
         self.answered += 1
         self.tokens += answer.tokens
+
+    def name(self, tag: str) -> str:
+        return self._under_way[tag]

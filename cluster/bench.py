@@ -18,6 +18,7 @@ from ..storage import items
 from ..storage.reader import read_rows
 from ..storage.suites import Part, find_parts
 from . import questions
+from .session import Seat
 
 
 class _Entry(NamedTuple):
@@ -27,7 +28,7 @@ class _Entry(NamedTuple):
     chinese_file: bool
 
 
-def run(settings: BenchSettings) -> Result:
+def run(settings: BenchSettings, seat: Seat | None = None) -> Result:
     check_metrics(settings.metrics, settings.language)
     parts = find_parts(str(settings.benchmark))
     given = [] if settings.shots_from is None else find_parts(str(settings.shots_from))
@@ -49,7 +50,7 @@ def run(settings: BenchSettings) -> Result:
         return [question_for(*entry, style(chat)) for entry in entries]
 
     recorded = ("benchmark", "shots", "shots_from", "stop", "max_new_tokens")
-    return questions.run("bench", settings, settings.chat, asked, graded, recorded)
+    return questions.run("bench", settings, settings.chat, asked, graded, recorded, seat)
 
 
 def _entries(parts: list[Part], given: list[Part], is_suite: bool, settings: BenchSettings) -> list[_Entry]:

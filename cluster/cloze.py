@@ -9,9 +9,10 @@ from ..storage import items
 from ..storage.reader import read_lines, read_rows
 from ..storage.streams import split_name
 from . import questions
+from .session import Seat
 
 
-def run(settings: ClozeSettings) -> Result:
+def run(settings: ClozeSettings, seat: Seat | None = None) -> Result:
     path = str(settings.file)
     items.check_target(settings.items, path)
     rows = read_rows(path, settings.encoding, TEXT_FIELDS)
@@ -28,4 +29,5 @@ def run(settings: ClozeSettings) -> Result:
         lambda _: [item.question for item in found],
         lambda _, answers: grade(found, answers),
         ("file",),
+        seat,
     )

@@ -18,12 +18,12 @@ from .grading import Grading, local_sandbox
 from .outcome import check_likeness, conclude
 from .pump import pump
 from .sampling import Drawing
-from .session import Session
+from .session import Seat, Session
 
 _USUAL_N = 10
 
 
-def run(settings: CodeSettings) -> CodeResult:
+def run(settings: CodeSettings, seat: Seat | None = None) -> CodeResult:
     n = settings.n or (_USUAL_N if settings.temperature else 1)
     ks = choose_k(settings.k, n, "-n")
     sampling = Sampling(
@@ -35,26 +35,27 @@ def run(settings: CodeSettings) -> CodeResult:
     check_likeness(settings, benchmark, prompts(False))
     total = n * len(prompts(False))
     with closing(Ledger()) as ledger:
-        with Session(settings, settings.chat) as session:
+        with Session(settings, settings.chat, seat) as session:
             folder, progress, setup = session.folder, session.progress, session.setup
             grading = Grading(benchmark, settings.limits, ledger)
             drawing = Drawing(
                 prompts(bool(setup.chat)), (session.checkpoint, setup), sampling, n, settings.seed
             )
             drawing.resume(folder, grading)
-            grading.resume(folder)
+            grading.resume(folder, drawing.scope)
+            session.foresee(draw for _, draw in drawing.find_missing())
             lanes: list[Any] = []
             if drawing.missing or grading.untested:
                 lanes.append((grading, _sandbox(settings, session, on_ray=bool(drawing.missing))))
-                grading.record_isolation(lanes[0][1])
             if drawing.missing:
                 draws = [Draw(prompt, sampling, 0) for prompt in drawing.prompts.values()]
                 lanes.append((drawing, session.load(draws, drawing.missing)))
             if lanes:
+                grading.record_isolation(lanes[0][1])
                 progress.follow("sampled", total, lambda: grading.samples)
                 progress.follow("tested", total, lambda: grading.samples - grading.untested)
                 session.callback(folder.save)
-                pump(lanes, folder.save_if_due)
+                pump(lanes, session.tick)
         described = session.described() | {"n": n}
         described |= vars(sampling) | {
             name: getattr(settings, name) for name in ("seed", "shots", "shots_from")
@@ -76,10 +77,9 @@ def run(settings: CodeSettings) -> CodeResult:
 
 
 def _sandbox(settings: CodeSettings, session: Session, on_ray: bool) -> Sandbox:
-    if not on_ray and settings.address is None:
+    if not (on_ray or session.fleet.is_connected) and settings.address is None:
         return session.enter_context(local_sandbox(settings.limits, settings.workers))
-    crew: Sandbox = session.crews.Sandboxes(settings.limits, settings.workers, session.progress)
-    return session.enter_context(closing(crew))
+    return session.fleet.sandboxes(settings)
 
 
 def _read(source: object, settings: CodeSettings) -> Benchmark:

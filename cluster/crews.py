@@ -1,88 +1,94 @@
 """The two crews of a run: model replicas and sandboxes."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+import ray
 
-from ..report.progress import Progress
-from ..schemas.errors import InputError
-from ..schemas.generation import Checkpoint, Setup
+from ..schemas.generation import Checkpoint, Needs, Placement, Setup
 from ..schemas.grading import Limits, Program, Verdict
 from ..schemas.questions import Excerpt, Passage, Task
 from ..schemas.settings.shared import ModelSettings
-from .actors import Crew
+from .crew import Crew
 from .grading import local_sandbox
 from .replica import Replica
-from .resources import Resources
+from .resources import Resources, alive_nodes
+from .staffing import Staffing
 
 _CHARACTERS_A_ROW = 512
+_ALL_THAT_FIT = 1, None
 
 
-def _starting(factory: Callable[[], Any], step: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda actor: actor.start.remote(factory, step)
+def _node_sandbox(limits: Limits, workers: int | None) -> Any:
+    here = ray.get_runtime_context().get_node_id()
+    return local_sandbox(limits, workers or math.ceil(next(n.cpus for n in alive_nodes() if n.id == here)))
 
 
 class Sandboxes(Crew[Program, Verdict]):
-    """One actor on each node that has CPUs, with a jail for each of them."""
+    """One actor on a node, with a jail for each of its CPUs."""
 
-    def __init__(self, limits: Limits, workers: int | None, progress: Progress) -> None:
-        resources = Resources.now()
-        if not resources.room_for(gpus=0):
-            raise InputError("The cluster has no CPUs to run tests on, and cannot grow. Add a worker node.")
-        super().__init__("sandbox")
-        for node in resources.working_nodes:
-            near = NodeAffinitySchedulingStrategy(node.id, soft=True, _spill_on_unavailable=True)
-            actor = self.hire(scheduling_strategy=near)
-            factory = partial(local_sandbox, limits, workers or math.ceil(node.cpus))
-            self.enlist(actor, _starting(factory, lambda sandbox: (sandbox.capacity, sandbox.layers)))
-        self._progress = progress
+    def __init__(self, resources: Resources, limits: Limits, workers: int | None, pool: Any) -> None:
+        resources.require_cpus()
+        staffing = Staffing(resources, pool or _ALL_THAT_FIT, gpus=0)
+        super().__init__("sandbox", partial(_node_sandbox, limits, workers), staffing)
+        self.open(lambda sandbox: (sandbox.capacity, sandbox.layers))
+        self.expect(None)
 
     @property
     def layers(self) -> tuple[str, ...]:
-        self._progress.status("Waiting for a free CPU to start a sandbox")
         return tuple(self.first_facts())
 
 
-class Replicas(Crew[Task, Any]):
-    def __init__(self, checkpoint: Checkpoint, settings: ModelSettings, progress: Progress) -> None:
-        self._count, self._placement = Resources.now().plan(settings.replicas, settings.gpus_per_replica)
-        super().__init__("replica")
-        self._checkpoint, self._progress = checkpoint, progress
-        self._factory = partial(Replica, checkpoint, self._placement)
-        self._leader = self._hire_replica()
+class Replicas(Crew[tuple[Checkpoint, Task], Any]):
+    """Copies of one base model, which serve its adapters too."""
 
-    def settle(self, asked: Setup) -> Setup:
+    def __init__(
+        self,
+        resources: Resources,
+        base: Checkpoint,
+        settings: ModelSettings,
+        ready_for: Needs,
+        sharers: Callable[[], int],
+    ) -> None:
+        self._resources, self._base, self._settings, self._needs = resources, base, settings, ready_for
+        self._loading, self._loaded = threading.Lock(), False
+        placement = self._place(settings.gpus_per_replica)
+        staffing = Staffing(resources, settings.replicas or _ALL_THAT_FIT, placement.gpus, sharers)
+        super().__init__("replica", partial(Replica, base, placement), staffing)
+        self.expect(1)
+
+    def settle(self, checkpoint: Checkpoint, asked: Setup) -> Setup:
         """Replace each `auto` with what the first replica finds, since the driver may have no GPU."""
-        self._await_leader()
-        setup: Setup = self.wait(
-            self._leader.start.remote(self._factory, lambda replica: replica.settle(asked))
-        )
+        setup: Setup = self.ask(lambda replica: replica.settle(checkpoint, asked))
         return setup
 
-    def load(self, setup: Setup, examples: Sequence[Task], tasks: int | None) -> dict[str, Any]:
-        """The examples show how long tasks get. Return facts about the first replica that is ready."""
-        self._await_leader()
-        count = min(self._count, tasks or self._count)
-        start = _starting(self._factory, lambda replica: replica.load(setup, examples))
-        for actor in [self._leader, *(self._hire_replica() for _ in range(count - 1))]:
-            self.enlist(actor, start, share=tasks and math.ceil(tasks / count))
-        return dict(self.first_facts())
+    def load(self, checkpoint: Checkpoint, setup: Setup, examples: Sequence[Task], tasks: int | None) -> Any:
+        """Load the weights, unless they are loaded for such tasks. Return facts about a replica."""
+        longest, gpus = self.ask(lambda replica: replica.measure(checkpoint, setup, examples))
+        with self._loading:
+            known = replace(self._needs, longest=min(self._needs.longest, setup.window))
+            needs = Needs(
+                max(known.longest, longest),
+                max(known.rank, checkpoint.rank),
+                isinstance(examples[0], Passage),
+            )
+            if is_larger := gpus > 1 and self._settings.gpus_per_replica is None and not self._loaded:
+                self._factory, self.staffing.gpus = partial(Replica, self._base, self._place(gpus)), gpus
+            if needs != known or not self._loaded:
+                self.open(lambda replica: replica.load(setup, needs), anew=self._loaded or is_larger)
+                self._needs, self._loaded = needs, True
+            self.expect(tasks)
+            return self.first_facts()
 
-    def weight(self, task: Task) -> int:
-        if isinstance(task, (Excerpt, Passage)):
+    def weight(self, given: tuple[Checkpoint, Task]) -> int:
+        if isinstance(task := given[1], (Excerpt, Passage)):
             return 1 + len(task.text) // getattr(task, "parts", 1) // _CHARACTERS_A_ROW
         return 1
 
-    def _hire_replica(self) -> Any:
-        return self.hire(num_gpus=self._placement.gpus, scheduling_strategy="SPREAD")
-
-    def _await_leader(self) -> None:
-        gpus = self._placement.gpus
-        self._progress.status(
-            f"Waiting for {f'{gpus} free GPU(s)' if gpus else 'a free CPU'} to start a replica"
-        )
-        self.wait(self._leader.__ray_ready__.remote())
-        self._progress.status(f"Loading {self._checkpoint.source}")
+    def _place(self, gpus: float | None) -> Placement:
+        least = (self._settings.replicas or _ALL_THAT_FIT)[0]
+        return self._resources.plan(least if least > 1 else None, gpus)[1]

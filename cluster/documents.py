@@ -43,9 +43,11 @@ class Reading:
         """`how` stands in the keys for what `tasks_for` does to a text."""
         self._session, self._limit, self._tasks_for = session, limit, tasks_for
         self._spool = session.enter_context(TemporaryFile())  # noqa: SIM115
-        self._answers = session.enter_context(closing(Answers(session.folder)))
         self._scorer = digest(session.checkpoint.identity, session.setup, how)
-        if not (session.has_run and all(key in self._answers for key, _ in self._tasks(corpus))):
+        self._answers = session.enter_context(closing(Answers(session.folder, self._scorer)))
+        self._files = corpus.files
+        session.foresee(task for key, _, task in self._tasks(corpus) if key not in self._answers)
+        if not (session.has_run and all(key in self._answers for key, *_ in self._tasks(corpus))):
             self._score(corpus)
 
     def __iter__(self) -> Iterator[tuple[int, int, str, int, list[Answer]]]:
@@ -56,7 +58,7 @@ class Reading:
             answers = [self._answers[digest(self._scorer, key, part)] for part in range(parts)]
             yield file, position, key, size, answers
 
-    def _tasks(self, documents: Iterable[Document]) -> Iterator[tuple[str, Task]]:
+    def _tasks(self, documents: Iterable[Document]) -> Iterator[tuple[str, str, Task]]:
         self._spool.seek(0)
         self.count, content = 0, hashlib.sha256()
         for file, position, text, _ in islice(documents, self._limit):
@@ -64,7 +66,8 @@ class Reading:
             marshal.dump((file, position, key, len(text.encode()), len(tasks)), self._spool)
             self.count += 1
             content.update(key.encode())
-            yield from ((digest(self._scorer, key, part), task) for part, task in enumerate(tasks))
+            name = f"{self._files[file]}, document {position + 1}"
+            yield from ((digest(self._scorer, key, part), name, task) for part, task in enumerate(tasks))
         self.content = content.hexdigest()
 
     def _score(self, corpus: Corpus) -> None:
@@ -83,6 +86,6 @@ class Reading:
         asking = Asking(self._tasks(documents.result()), self._answers)
         session.progress.follow("tokens", None, lambda: asking.tokens)
         try:
-            pump([(asking, replicas)], session.folder.save_if_due)
+            pump([(asking, replicas)], session.tick)
         finally:
             session.folder.save()

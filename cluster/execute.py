@@ -18,6 +18,7 @@ from ..storage.benchmarks import read_benchmark
 from ..storage.ledger import Ledger
 from ..storage.reader import read_rows
 from ..storage.run_folder import open_folder
+from .fleet import Fleet
 from .grading import Grading, local_sandbox
 from .outcome import check_likeness, conclude
 from .pump import pump
@@ -39,7 +40,7 @@ def run(settings: ExecuteSettings) -> CodeResult:
         rarest, n = counts.most_common()[-1]
         ks = choose_k(settings.k, n, f"the samples of {benchmark.problems[rarest].task_id}")
         folder = open_folder(settings.out, settings.samples or settings.benchmark)
-        grading.resume(folder)
+        grading.resume(folder, "execute")
         if grading.untested:
             progress.follow("tested", grading.samples, lambda: grading.samples - grading.untested)
             with ExitStack() as stack:
@@ -75,8 +76,4 @@ def _admit(given: Iterable[Given], grading: Grading, settings: ExecuteSettings) 
 def _sandbox(settings: ExecuteSettings, stack: ExitStack, progress: Progress) -> Sandbox:
     if settings.address is None:
         return stack.enter_context(local_sandbox(settings.limits, settings.workers))
-    from .crews import Sandboxes
-    from .startup import connected
-
-    stack.enter_context(connected(settings.address))
-    return stack.enter_context(closing(Sandboxes(settings.limits, settings.workers, progress)))
+    return stack.enter_context(Fleet(settings.address, progress)).sandboxes(settings)

@@ -1,5 +1,6 @@
 """Fits questions and documents into a model's window."""
 
+import os
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,10 +44,13 @@ class Framing:
     """All of a model but its weights."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        folder = checkpoints.fetch(checkpoint, weights=False)
+        folder = own = checkpoints.fetch(checkpoint.base or checkpoint, weights=False)
+        if checkpoint.base:  # fine-tuning often adds a chat template
+            adapter = checkpoints.fetch(checkpoint, weights=False)
+            own = adapter if os.path.exists(f"{adapter}/tokenizer_config.json") else folder
         with loading(checkpoint.source):
             self.config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
-            self.tokenizer = Tokenizer(folder, self.config)
+            self.tokenizer = Tokenizer(own, self.config)
         self.window = window_of(self.config)
         self._document = lru_cache(maxsize=1)(self.tokenizer.document)  # a long one comes once for each part
 

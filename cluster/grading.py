@@ -12,6 +12,8 @@ from ..storage.cache import DiskCache
 from ..storage.ledger import Ledger
 from ..storage.run_folder import RunFolder
 
+Tag = tuple[str, int]  # a program's key, and its problem's position
+
 
 def local_sandbox(limits: Limits, workers: int | None) -> LocalSandbox:
     return LocalSandbox(limits, workers, DiskCache("outputs"))
@@ -23,7 +25,7 @@ class Grading:
         self.samples = 0  # added so far
         self.untested = 0  # of those, how many wait for a verdict
         self.programs_run = 0
-        self.backlog: deque[tuple[str, Program]] = deque()
+        self.backlog: deque[tuple[Tag, Program]] = deque()
         self._earlier: Iterator[tuple[int, str, Form, str, int]] | None = None
         self._copies: dict[str, int] = {}  # samples that wait, by the key of a program that is under way
 
@@ -35,13 +37,13 @@ class Grading:
         if self._earlier is not None and not self.ledger.has_verdict(key):
             self.untested += 1
             if self._claim(key, 1):
-                self.backlog.append((key, program))
+                self.backlog.append(((key, problem), program))
         return key
 
-    def resume(self, folder: RunFolder) -> None:
+    def resume(self, folder: RunFolder, scope: str) -> None:
         """Take the folder's verdicts. What was added before and has none becomes this stage's first work."""
-        self._folder = folder
-        self.ledger.add_verdicts(folder.replay("verdicts"))
+        self._folder, self._journal = folder, f"verdicts/{scope}"
+        self.ledger.add_verdicts(folder.replay(self._journal))
         self.untested = self.ledger.count_untested()
         self._earlier = self.ledger.untested()
 
@@ -52,20 +54,23 @@ class Grading:
         """Return the layers that held when this folder last tested under these limits."""
         return list((self._folder.read_json(f"isolation/{digest(self.limits)}") or {}).get("layers", ()))
 
-    def take(self) -> tuple[str, Program] | None:
+    def take(self) -> tuple[Tag, Program] | None:
         for problem, key, form, text, copies in self._earlier or ():
             if self.ledger.has_verdict(key):  # two problems are alike, or a new sample got there first
                 self.untested -= copies
             elif self._claim(key, copies):
-                return key, Program(self.benchmark.problems[problem], text, form)
+                return (key, problem), Program(self.benchmark.problems[problem], text, form)
         return self.backlog.popleft() if self.backlog else None
 
-    def done(self, tag: str, answer: Verdict) -> None:
-        row = (tag, *answer)
-        self._folder.append("verdicts", row)
+    def done(self, tag: Tag, answer: Verdict) -> None:
+        row = (tag[0], *answer)
+        self._folder.append(self._journal, row)
         self.ledger.add_verdicts([row])
-        self.untested -= self._copies.pop(tag)
+        self.untested -= self._copies.pop(tag[0])
         self.programs_run += 1
+
+    def name(self, tag: Tag) -> str:
+        return f"a test of {self.benchmark.problems[tag[1]].task_id}"
 
     def _claim(self, key: str, copies: int) -> bool:
         is_first = key not in self._copies

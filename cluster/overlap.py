@@ -49,7 +49,7 @@ def run(settings: OverlapSettings) -> Result:
         if (found := best.get(texts[text])) and found["share"] > (lines[at]["share"] or 0):
             lines[at] |= found | {"part": part, "documents": copies[texts[text]]}
     leaked = [line for line in lines if line["leaked"]]
-    checked = [line["leaked"] for line in lines if line["leaked"] is not None]
+    checked = [bool(line["leaked"]) for line in lines if line["leaked"] is not None]
     notes = [f"{len(leaked):,} of {len(checked):,} items occur in the corpus of {count:,} documents."]
     notes += [
         "{item}: {share:.0%} of its {part} is in {document}".format_map(line) for line in leaked[:_LISTED]

@@ -13,12 +13,12 @@ from ..schemas.settings.scoring import PerplexitySettings
 from ..storage import items
 from ..storage.corpus import Corpus
 from .documents import Reading, find_corpus
-from .session import Session
+from .session import Seat, Session
 
 
-def run(settings: PerplexitySettings) -> Result:
+def run(settings: PerplexitySettings, seat: Seat | None = None) -> Result:
     corpus = find_corpus(settings)
-    with Session(settings, chat=False) as session:
+    with Session(settings, False, seat) as session:
         windows = choose_windows(settings.window, settings.stride, settings.bos, session.setup.window)
         reading = Reading(session, corpus, settings.limit, windows, partial(excerpts, windows=windows))
         return _conclude(settings, corpus, windows, reading, session)

@@ -6,7 +6,10 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, Protocol, TypeVar
 
-from ..schemas.workers import Worker
+from ..schemas.errors import RunError, TaskError
+
+_MOST_IN_A_ROW = 200  # failed tasks, after which the model itself is taken to be broken
+_NAMED = 3
 
 Tag = TypeVar("Tag")
 Task = TypeVar("Task", covariant=True)
@@ -19,9 +22,17 @@ class Stage(Protocol, Generic[Tag, Task, Answer]):
 
     def done(self, tag: Tag, answer: Answer) -> None: ...
 
+    def name(self, tag: Tag) -> str:
+        """Return what a user calls the task's item."""
 
-def pump(lanes: list[tuple[Stage[Any, Any, Any], Worker[Any, Any]]], tick: Callable[[], None]) -> None:
-    """Run until no stage has a task and none is in flight. One stage may feed another."""
+
+def pump(lanes: list[tuple[Stage[Any, Any, Any], Any]], tick: Callable[[], None]) -> None:
+    """Run until no stage has a task and none is in flight. One stage may feed another.
+
+    A task that always fails holds up no other, but then there is no score.
+    """
+    failed: list[str] = []
+    in_a_row = 0
     answers: SimpleQueue[tuple[int, Any, Future[Any]]] = SimpleQueue()
     in_flight = [0] * len(lanes)
 
@@ -33,13 +44,23 @@ def pump(lanes: list[tuple[Stage[Any, Any, Any], Worker[Any, Any]]], tick: Calla
         for lane, (stage, worker) in enumerate(lanes):
             while in_flight[lane] < worker.capacity and (tagged := stage.take()):
                 send(lane, *tagged)
-        if not any(in_flight):
-            return
+        if not any(in_flight) or in_a_row >= _MOST_IN_A_ROW:
+            break
         with suppress(Empty):
             for lane, tag, future in [
                 answers.get(timeout=0.2),
                 *(answers.get() for _ in range(answers.qsize())),
             ]:
                 in_flight[lane] -= 1
-                lanes[lane][0].done(tag, future.result())
+                try:
+                    lanes[lane][0].done(tag, future.result())
+                    in_a_row = 0
+                except TaskError as error:
+                    failed += [f"{lanes[lane][0].name(tag)}: {error}"]
+                    in_a_row += 1
         tick()
+    if failed:
+        raise RunError(
+            f"{len(failed)} task(s) failed on every attempt, so there is no score. Finished work is kept. "
+            + "; ".join(failed[:_NAMED])
+        )

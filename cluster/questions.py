@@ -19,7 +19,7 @@ from ..storage.answers import Answers
 from .asking import Asking
 from .pump import pump
 from .results import write_items
-from .session import Session
+from .session import Seat, Session
 
 # Both take whether the model turns out to be a chat model.
 Ask = Callable[[bool], list[Question]]
@@ -33,20 +33,23 @@ def run(
     ask: Ask,
     grade: Grade,
     recorded: Sequence[str],
+    seat: Seat | None,
 ) -> Result:
     if settings.show_prompts:
         return _shown(settings, chat, ask)
-    with Session(settings, chat) as session, closing(Answers(session.folder)) as known:
+    with Session(settings, chat, seat) as session:
         folder, chat = session.folder, bool(session.setup.chat)
         questions, model = ask(chat), digest(session.checkpoint.identity, session.setup)
+        known = session.enter_context(closing(Answers(folder, digest(model, command))))
         keys = [digest(model, replace(question, name="")) for question in questions]
         missing = {key: question for key, question in zip(keys, questions, strict=True) if key not in known}
+        session.foresee(missing.values())
         if missing:
             replicas = session.load(list(missing.values()), len(missing))
-            asking = Asking(missing.items(), known)
+            asking = Asking(((key, own.name, own) for key, own in missing.items()), known)
             session.progress.follow("answered", len(keys), lambda: len(keys) - len(missing) + asking.answered)
             session.callback(folder.save)
-            pump([(asking, replicas)], folder.save_if_due)
+            pump([(asking, replicas)], session.tick)
         answers = [known[key] for key in keys]
     graded = grade(chat, answers)
     described = session.described() | {name: getattr(settings, name) for name in (*recorded, "bos", "limit")}

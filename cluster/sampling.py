@@ -23,18 +23,20 @@ class Drawing:
     ) -> None:
         self.prompts, self.sampling, self._n, self._seed = prompts, sampling, n, seed
         self._chat = model[1].chat
-        self._keys = {at: digest(model[0].identity, model[1], sampling, seed, prompts[at]) for at in prompts}
+        self.scope = digest(model[0].identity, model[1], sampling, seed)
+        self._journal = f"samples/{self.scope}"
+        self._keys = {at: digest(self.scope, prompts[at]) for at in prompts}
         # Greedy samples are all alike, so one stands for the n.
         self._draws, self._copies = (n, 1) if sampling.temperature else (1, n)
         self._have = {at: bytearray(self._draws) for at in prompts}
-        self._missing = self._find_missing()
+        self._missing = self.find_missing()
         self.missing = len(prompts) * self._draws
         self.drawn = self.truncated = 0
 
     def resume(self, folder: RunFolder, grading: Grading) -> None:
         self._folder, self._grading = folder, grading
         problems = {key: at for at, key in self._keys.items()}
-        for key, number, _, *sample in folder.replay("samples"):
+        for key, number, _, *sample in folder.replay(self._journal):
             if key in problems and number < self._draws and not self._have[problems[key]][number]:
                 self._accept(problems[key], number, Sample(*sample))
 
@@ -43,11 +45,14 @@ class Drawing:
 
     def done(self, tag: Slot, answer: Sample) -> None:
         problem, number = tag
-        self._folder.append("samples", (self._keys[problem], number, self.prompts[problem].name, *answer))
+        self._folder.append(self._journal, (self._keys[problem], number, self.prompts[problem].name, *answer))
         self._accept(problem, number, answer)
         self.drawn += 1
 
-    def _find_missing(self) -> Iterator[tuple[Slot, Draw]]:
+    def name(self, tag: Slot) -> str:
+        return f"sample {tag[1]} of {self.prompts[tag[0]].name}"
+
+    def find_missing(self) -> Iterator[tuple[Slot, Draw]]:
         for at, prompt in self.prompts.items():
             for number in range(self._draws):
                 if not self._have[at][number]:

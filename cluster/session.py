@@ -1,66 +1,101 @@
-"""A command's model, run folder and Ray. Ray starts only if needed, so a finished run starts nothing."""
+"""One job's model and run folder, and its use of a fleet. A finished job starts nothing."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..report.progress import Progress
-from ..schemas.generation import Setup
+from ..schemas.generation import Checkpoint, Needs, Setup
 from ..schemas.keys import digest
 from ..schemas.questions import Task
 from ..schemas.settings.shared import ModelSettings
 from ..storage import checkpoints
-from ..storage.run_folder import open_folder
+from ..storage.run_folder import RunFolder, open_folder
+from .fleet import Fleet
 
 if TYPE_CHECKING:
     from .crews import Replicas
 
+USUAL_WINDOW = 8192
+
+
+class Seat(NamedTuple):
+    """What a sweep lends to one of its jobs."""
+
+    fleet: Fleet
+    checkpoint: Checkpoint
+    folder: RunFolder
+    progress: Progress
+    needs: Needs  # of all the jobs that share the replicas
+    foresee: Callable[[Iterable[Task]], None] | None = None  # in a dry run; it ends the job by raising
+
+
+class _As(NamedTuple):
+    """The replicas, as one checkpoint of those that they serve."""
+
+    crew: "Replicas"
+    checkpoint: Checkpoint
+
+    @property
+    def capacity(self) -> int:
+        return self.crew.capacity
+
+    def submit(self, task: Task) -> Future[Any]:
+        return self.crew.submit((self.checkpoint, task))
+
 
 class Session(ExitStack):
-    def __init__(self, settings: ModelSettings, chat: bool | None) -> None:
+    def __init__(self, settings: ModelSettings, chat: bool | None, seat: Seat | None = None) -> None:
         super().__init__()
         self._settings = settings
-        self.checkpoint = checkpoints.find(str(settings.model))
-        self.folder = open_folder(settings.out, self.checkpoint.source)
+        self.checkpoint = seat.checkpoint if seat else checkpoints.find(str(settings.model))
+        self.folder = seat.folder if seat else open_folder(settings.out, self.checkpoint.source)
         self._asked = Setup(settings.engine, settings.dtype, chat, settings.engine_args)
         self._record = f"setups/{digest(self.checkpoint.identity, self._asked)}"
         self._known = self.folder.read_json(self._record) or {}
         self.has_run = bool(self._known)
-        self.progress = self.enter_context(Progress(settings.quiet))
+        self.progress = seat.progress if seat else self.enter_context(Progress(settings.quiet))
+        self.fleet = seat.fleet if seat else self.enter_context(Fleet(settings.address, self.progress))
+        self._needs, self._foresee = (seat.needs, seat.foresee) if seat else (Needs(0), None)
 
     @cached_property
     def setup(self) -> Setup:
         if self._known:
             return Setup(**self._known["setup"])
-        setup = self._replicas.settle(self._asked)
+        if self._foresee:  # nothing is saved for this model, so any set-up finds the same work missing
+            return replace(self._asked, window=getattr(self._settings, "window", None) or USUAL_WINDOW)
+        setup = self.start().settle(self.checkpoint, self._asked)
         self._known = {"model": self.checkpoint.source, "setup": vars(setup), "ran_on": {}}
         return setup
 
-    @cached_property
-    def crews(self) -> Any:
-        """The module of that name, once Ray is there."""
-        self.progress.status("Starting Ray" if self._settings.address is None else "Joining the Ray cluster")
-        from . import crews, startup
-
-        self.enter_context(startup.connected(self._settings.address))
-        self.progress.status("Waiting for a worker node")
-        return crews
+    def foresee(self, missing: Iterable[Task]) -> None:
+        if self._foresee:
+            self._foresee(missing)
 
     def start(self) -> "Replicas":
         """Start Ray and the first replica, without waiting for that."""
-        return self._replicas
+        crew = self.fleet.replicas(self.checkpoint, self._settings, self._needs)
+        self.progress.status(f"Loading {self.checkpoint.source}")
+        return crew
 
     def how(self) -> str:
         return (
             f"{self.setup.engine} in {self.setup.dtype}, as a {'chat' if self.setup.chat else 'base'} model"
         )
 
-    def load(self, examples: Sequence[Task], tasks: int | None) -> "Replicas":
+    def load(self, examples: Sequence[Task], tasks: int | None) -> _As:
         """A set-up is recorded only once it has loaded."""
-        self._known["ran_on"] = self._replicas.load(self.setup, examples, tasks)
+        setup, crew = self.setup, self.start()
+        self._known["ran_on"] = crew.load(self.checkpoint, setup, examples, tasks)
         self._save()
-        return self._replicas
+        return _As(crew, self.checkpoint)
+
+    def tick(self) -> None:
+        self.fleet.check()
+        self.folder.save_if_due()
 
     def described(self) -> dict[str, Any]:
         if not self.has_run:  # all was done before, with another spelling of the same set-up
@@ -76,8 +111,3 @@ class Session(ExitStack):
     def _save(self) -> None:
         self.folder.write_json(self._record, self._known)
         self.has_run = True
-
-    @cached_property
-    def _replicas(self) -> "Replicas":
-        crew: Replicas = self.crews.Replicas(self.checkpoint, self._settings, self.progress)
-        return self.enter_context(closing(crew))

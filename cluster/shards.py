@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import replace
@@ -18,11 +19,13 @@ from ray.data.block import BlockMetadata
 from ..schemas.errors import InputError, RunError
 from ..schemas.rows import Row
 from ..storage.corpus import Corpus, Document
+from .shipping import shipping
 
 _SHARD_BYTES = 1 << 20
 _BUFFER_BYTES = 8 << 20  # read ahead of the replicas
 _READERS, _MOST_TASKS = 4, 256
 _SHARD = pa.schema([("file", pa.int64()), ("position", pa.int64()), ("text", pa.large_string())])
+_PLANNING = threading.Lock()  # the current context is one for all threads
 _NO_ROW = Row("", {})
 _FAULT = -1  # as the file of a last row, whose text says what is wrong; Ray Data would print a traceback
 
@@ -81,13 +84,14 @@ def stream(corpus: Corpus) -> Generator[Document]:
     context.execution_options.resource_limits = ExecutionResources.for_limits(
         object_store_memory=_BUFFER_BYTES
     )
-    with DataContext.current(context):
+    with _PLANNING, DataContext.current(context):
         dataset = ray.data.read_datasource(
             _Source(corpus),
             override_num_blocks=min(len(corpus.files), _MOST_TASKS),
             concurrency=min(len(corpus.files), _READERS),
             num_cpus=0,  # local files are read on the driver's node, which often offers none
             label_selector=here if is_local else None,
+            **shipping(),
         )
     try:
         for shard in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import ray
 
 from ..schemas.errors import InputError, RunError
+from . import shipping
 
 _EMBEDDED_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: bind loopback, on any system
@@ -33,10 +34,12 @@ def connected(address: str | None) -> Iterator[None]:
     try:
         if address in (None, "local"):
             _start_embedded()
+            shipping.embedded = True
         else:
             _join(str(address))
         yield
     finally:
+        shipping.embedded = False
         ray.shutdown(wait_for_processes=True)
 
 

@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 import ray
 
-from ..schemas.errors import InputError, RunError
+from ..schemas.errors import RunError
 from .resources import Resources
+from .shipping import shipping
 
 Given = TypeVar("Given")
 Made = TypeVar("Made")
@@ -16,9 +17,8 @@ Made = TypeVar("Made")
 def spread(function: Callable[[Given], Made], inputs: Iterable[Given]) -> Iterator[Made]:
     """Ray itself runs a lost task again."""
     resources = Resources.now()
-    if not resources.room_for(gpus=0):
-        raise InputError("The cluster has no CPUs, and cannot grow. Add a worker node.")
-    task: Any = ray.remote(lambda function, given: function(given))
+    resources.require_cpus()
+    task: Any = ray.remote(lambda function, given: function(given)).options(**shipping())
     stored = ray.put(function)  # it may hold a large index
     under_way: deque[Any] = deque()
     try:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, NamedTuple, Self
 
+from .terminal import printable
+
 _REDRAW_SECONDS, _LOG_SECONDS = 0.25, 10.0
 _BRIEF_SECONDS = 2.0  # a status that lasts less than this is not worth a line in a log
 
@@ -18,9 +20,11 @@ class _Counter(NamedTuple):
     first: int
     started: float
 
+    def rate(self) -> float:
+        return (self.read() - self.first) / max(time.monotonic() - self.started, 1e-9)
+
     def figures(self) -> str:
-        done = self.read()
-        rate = (done - self.first) / max(time.monotonic() - self.started, 1e-9)
+        done, rate = self.read(), self.rate()
         if self.total is None:
             return f"{done:,}, {rate:,.0f}/s"
         left = timedelta(seconds=round((self.total - done) / rate)) if rate > 0 else "?"
@@ -32,7 +36,8 @@ class Progress:
 
     def __init__(self, quiet: bool) -> None:
         self._counters: list[_Counter] = []
-        self._status, self._since = "", 0.0
+        self._status = ""
+        self._waits: Callable[[], str] = str
         self._ended = threading.Event()
         show = self._draw if sys.stderr.isatty() else self._log
         self._thread = threading.Thread(target=(lambda: None) if quiet else show, daemon=True)
@@ -46,7 +51,16 @@ class Progress:
         self._thread.join()
 
     def status(self, text: str) -> None:
-        self._status, self._since = text, time.monotonic()
+        self._status = text
+
+    def watch(self, waits: Callable[[], str]) -> None:
+        """While `waits` names something, that is shown in place of the status."""
+        self._waits = waits
+
+    def counts(self) -> dict[str, dict[str, Any]]:
+        return {
+            own.name: {"done": own.read(), "total": own.total, "rate": own.rate()} for own in self._counters
+        }
 
     def follow(self, name: str, total: int | None, read: Callable[[], int]) -> None:
         self._status = ""
@@ -57,11 +71,12 @@ class Progress:
         return "; ".join(f"{counter.name} {counter.figures()}" for counter in self._counters)
 
     def _log(self) -> None:
-        said, logged = "", time.monotonic()
+        said, seen, since, logged = "", "", 0.0, time.monotonic()
         while not self._ended.wait(_REDRAW_SECONDS):
-            now = time.monotonic()
-            if self._status not in ("", said) and now - self._since > _BRIEF_SECONDS:
-                print(said := self._status, file=sys.stderr, flush=True)
+            now, status = time.monotonic(), self._waits() or self._status
+            seen, since = status, since if status == seen else now
+            if status not in ("", said) and now - since > _BRIEF_SECONDS:
+                print(printable(said := status), file=sys.stderr, flush=True)
             if self._counters and now - logged > _LOG_SECONDS:
                 logged = now
                 print(self._line(), file=sys.stderr, flush=True)
@@ -78,15 +93,15 @@ class Progress:
                 live.update(self._bars(), refresh=True)
 
     def _bars(self) -> Any:
+        from rich.console import Group
         from rich.progress_bar import ProgressBar
         from rich.table import Table
         from rich.text import Text
 
-        if not self._counters:
-            return Text(self._status)
+        status = Text(printable(self._waits() or self._status))
         table = Table.grid(padding=(0, 2))
         for counter in self._counters:
             table.add_row(
                 counter.name, ProgressBar(counter.total, counter.read(), width=30), counter.figures()
             )
-        return table
+        return Group(*([table] if self._counters else []), *([status] if status else []))

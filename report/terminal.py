@@ -63,7 +63,7 @@ def diagnosis_lines(diagnosis: Diagnosis) -> list[str]:
 
 def _sketch(curve: dict[str, Any], width: int = 64, height: int = 12) -> list[str]:
     """Draw the runs as `o` and the fit as `.`, against the logarithm of the data."""
-    marks = [(*at, ".") for at in zip(curve["data"], curve["value"], strict=True)]
+    marks: list[Any] = [(*at, ".") for at in zip(curve["data"], curve["value"], strict=True)]
     marks += [(*at, "o") for at in zip(curve["run_data"], curve["run_loss"], strict=True)]
     first, last, low, high = (end(mark[at] for mark in marks) for at in (0, 1) for end in (min, max))
     grid = [[" "] * width for _ in range(height)]

@@ -10,9 +10,11 @@ from .workers import Worker
 
 @dataclass(frozen=True)
 class Checkpoint:
-    source: str  # a hub name, or the absolute path of a folder
+    source: str  # a hub name, the absolute path of a folder, or a URI
     identity: str  # the hub's commit, or a hash of the folder's files
     local: bool
+    base: "Checkpoint | None" = None  # if this is a LoRA adapter
+    rank: int = 0
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Request(NamedTuple):
     # An engine may stop once the new tokens hold a whole answer; the final cut is made above it.
     has_ended: Callable[[list[int]], bool]
     stop_hints: tuple[str, ...]  # for an engine that cannot ask after every token: where to ask
+    adapter: str = ""  # its folder
 
 
 class Span(NamedTuple):
@@ -79,6 +82,7 @@ class Span(NamedTuple):
     tokens: tuple[int, ...]
     start: int
     el2n: bool = False
+    adapter: str = ""
 
 
 class Likelihood(NamedTuple):
@@ -91,12 +95,21 @@ class Likelihood(NamedTuple):
 class Placement:
     """What an engine is given to run on."""
 
-    gpus: int
+    gpus: float  # below 1, it shares one
     threads: int
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What an engine must be ready for."""
+
+    longest: int  # tokens in a sequence
+    rank: int = 0  # of any LoRA adapter
+    embeds: bool = False
 
 
 class Engine(Worker[Request, list[int]], Protocol):
     """Answers a request with the new tokens, the end token among them if one came."""
 
     def score(self, spans: Sequence[Span]) -> list[Future[Likelihood]]:
-        """Spans that come together may share work."""
+        """Spans that come together have one adapter, and may share work."""

@@ -42,6 +42,8 @@ class Result(Scores):
     groups: dict[str, Scores] = field(default_factory=dict)  # by capability, or by a column
     notes: list[str] = field(default_factory=list)  # for a person
     folder: str | None = None
+    exit_status: int = 0  # 1 if a job of a sweep failed, and 3 for a regression
+    name: str = ""  # of its files in that folder
     _read: Callable[[], Any] = field(repr=False, compare=False)
 
     def to_arrow(self) -> Any:

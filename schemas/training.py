@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from .conversations import Turns
 from .generation import Checkpoint
+from .keys import digest
 
 Lesson = str | Turns  # a plain text, or a conversation whose replies are learned
 
@@ -17,6 +18,11 @@ class Start:
     checkpoint: Checkpoint | None = None
     files: dict[str, bytes] = field(default_factory=dict)
     is_random: bool = True
+
+    @property
+    def key(self) -> str:
+        files = {name: content.hex() for name, content in self.files.items()}
+        return digest(self.checkpoint and self.checkpoint.identity, files, self.is_random)
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from .run_folder import RunFolder
 
 
 class Answers:
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+    def __init__(self, folder: RunFolder, scope: str) -> None:
+        self._folder, self._journal = folder, f"answers/{scope}"
         self._db = sqlite3.connect("")
         self._db.executescript(
             "PRAGMA journal_mode = OFF; CREATE TABLE answers (key TEXT PRIMARY KEY, answer) WITHOUT ROWID"
         )
-        self._insert(folder.replay("answers"))
+        self._insert(folder.replay(self._journal))
 
     def close(self) -> None:
         self._db.close()
@@ -29,7 +29,7 @@ class Answers:
         return Answer(*marshal.loads(value))
 
     def add(self, key: str, answer: Answer) -> None:
-        self._folder.append("answers", row := (key, *answer))
+        self._folder.append(self._journal, row := (key, *answer))
         self._insert([row])
 
     def _insert(self, rows: Iterable[tuple[Any, ...]]) -> None:

@@ -12,6 +12,7 @@ from .listing import list_files
 from .reader import RECORD_ENDINGS, read_lines, read_rows
 from .streams import split_name
 
+ENDINGS = (*RECORD_ENDINGS, ".txt", ".md")  # of the files that count in a folder
 MAX_CHARACTERS = 32 << 20  # of one document
 _BATCH_CHARACTERS = 1 << 19
 _TEXT_FIELDS = ("text", "content", "document", "body", "code", "文本", "内容", "正文")
@@ -38,7 +39,7 @@ class Corpus:
 
     @classmethod
     def find(cls, source: object, settings: Any) -> "Corpus":
-        files = list_files(str(source), (*RECORD_ENDINGS, ".txt", ".md"))
+        files = list_files(str(source), ENDINGS)
         return cls(files, settings.field, settings.split, settings.encoding)
 
     def __iter__(self) -> Iterator[Document]:

@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..schemas.errors import RunError
@@ -12,9 +13,20 @@ from ..schemas.errors import RunError
 @contextmanager
 def replacing(path: str, system: Any = None) -> Iterator[Any]:
     """Yield a binary stream whose content takes the place of `path` if the block ends well."""
-    from pyarrow import fs  # slow to import, and some commands write nothing
+    from pyarrow import fs, memory_map  # slow to import, and some commands write nothing
 
     system = system or fs.LocalFileSystem()
+    if system.type_name != "local":
+        # An object appears when its upload is closed, even a part of it, so all of it goes in one write.
+        with TemporaryDirectory() as scratch:
+            with replacing(f"{scratch}/draft") as stream:
+                yield stream
+            with (
+                memory_map(f"{scratch}/draft") as whole,
+                system.open_output_stream(path, compression=None) as upload,
+            ):
+                upload.write(whole.read_buffer())
+        return
     folder, name = os.path.split(path)
     draft = f"{folder}/.{name}.{uuid.uuid4().hex}.tmp"  # Parquet readers pass over names with a dot
     try:

@@ -14,7 +14,7 @@ from typing import Any
 from ..schemas.errors import InputError, RunError
 from ..schemas.rows import Row
 from . import items
-from .corpus import Corpus
+from .corpus import ENDINGS, Corpus
 from .files import replacing
 from .reader import RECORD_ENDINGS
 from .streams import codec_of, locate, open_bytes, split_name
@@ -36,7 +36,7 @@ class Kept:
         self._paths = [self._target]
         if self._is_merged or (len(corpus.files) == 1 and ending == own and not os.path.isdir(self._target)):
             items.check_target(None if "://" in target else target, *corpus.files, option="--kept")
-        elif ending in (*RECORD_ENDINGS, ".txt", ".md") or os.path.isfile(self._target):
+        elif ending in ENDINGS or os.path.isfile(self._target):
             wanted = f"a {own} file" if len(corpus.files) == 1 else "a folder"
             raise InputError(f"--kept {target} must be {wanted}, as the corpus is, or else a .jsonl file")
         elif os.path.isdir(self._target) and os.listdir(self._target):

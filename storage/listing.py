@@ -57,3 +57,35 @@ def _remote(uri: str) -> tuple[list[str], bool]:
     inside = [info.path[len(root) :] for info in infos if info.is_file]
     paths = [base + path for path in inside if not _is_hidden(path)]
     return [path + mark + query for path in paths if not wild or fnmatchcase(path, address)], not wild
+
+
+def children(folder: str) -> dict[str, str]:
+    """Return the paths of what a folder holds, by name. One that is not there holds nothing."""
+    if "://" not in folder:
+        return {
+            name: os.path.join(folder, name) for name in (os.listdir(folder) if os.path.isdir(folder) else ())
+        }
+    from pyarrow import fs
+
+    address, mark, query = folder.partition("?")
+    system, root = locate(address.rstrip("/") + mark + query)
+    infos = system.get_file_info(fs.FileSelector(root, allow_not_found=True))
+    return {info.base_name: f"{address.rstrip('/')}/{info.base_name}{mark}{query}" for info in infos}
+
+
+def expand(pattern: str) -> list[str]:
+    """Return the folders that match, with step-9 before step-10. Any other name stands for itself."""
+    address, mark, query = pattern.partition("?") if "://" in pattern else (pattern, "", "")
+    if not (wild := _PATTERN.search(address)) or os.path.exists(pattern):
+        return [pattern]
+    if "://" in pattern:
+        root = address[: address.rindex("/", 0, wild.start())]
+        found = [root + mark + query]
+        with explaining(pattern):
+            for part in address[len(root) :].strip("/").split("/"):
+                found = [
+                    path for own in found for name, path in children(own).items() if fnmatchcase(name, part)
+                ]
+    else:
+        found = list(filter(os.path.isdir, glob.glob(os.path.expanduser(pattern), recursive=True)))
+    return sorted(found, key=lambda path: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", path)])

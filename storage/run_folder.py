@@ -5,6 +5,7 @@ import os
 import re
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -19,6 +20,7 @@ from ..schemas import tables
 from ..schemas.errors import InputError, RunError
 from ..schemas.results import Result
 from .files import replacing
+from .streams import locate
 
 Value = TypeVar("Value")
 
@@ -28,22 +30,26 @@ _PART_ROWS = 8192
 
 
 def open_folder(out: str | Path | None, subject: str | Path) -> "RunFolder":
-    if out is not None:
-        return RunFolder(str(out))
-    name = re.sub(r"(\.jsonl?|\.gz|\.parquet)+$", "", Path(subject).name)
-    return RunFolder(f"stagewise-runs/{name}")
+    return RunFolder(folder_name(subject) if out is None else str(out))
+
+
+def folder_name(subject: str | Path) -> str:
+    name = Path(str(subject).partition("?")[0]).name
+    return "stagewise-runs/" + re.sub(r"(\.jsonl?|\.gz|\.parquet|\.ya?ml)+$|[*\[\]]", "", name)
 
 
 class RunFolder:
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, writes: bool = True) -> None:
+        """One that only reads need not exist."""
         self.location = location
         try:
             if "://" in location:
-                self._system, self._root = fs.FileSystem.from_uri(location)
+                self._system, self._root = locate(location)
             else:
                 self._system, self._root = fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(location))
             manifest = self.read_json("run")
-            if manifest is None:
+            self.existed = manifest is not None
+            if writes and manifest is None:
                 self.write_json("run", {"format": tables.FORMAT})
         except (OSError, ValueError, RunError) as error:
             raise InputError(
@@ -54,7 +60,7 @@ class RunFolder:
                 f"{location}/run.json has format {manifest.get('format')}, and this Stagewise reads format "
                 f"{tables.FORMAT}. Upgrade Stagewise, or give another folder with --out."
             )
-        self._unsaved: dict[str, list[Sequence[Any]]] = {name: [] for name in _JOURNALS}
+        self._unsaved: dict[str, list[Sequence[Any]]] = defaultdict(list)
         self._opened = self._saved = time.monotonic()
 
     def read_json(self, name: str) -> dict[str, Any] | None:
@@ -76,15 +82,17 @@ class RunFolder:
 
     def write_result(self, name: str, result: Result, **more: Any) -> None:
         command = name.rpartition("/")[2].rpartition("-")[0]
-        self.write_json(name, {"command": command, **result.to_dict(), "notes": result.notes, **more})
+        own = {"command": command, "written": time.time(), "notes": result.notes, **more}
+        self.write_json(name, result.to_dict() | own)
+        vars(result)["name"] = name
 
     def write_arrow(self, name: str, table: Any) -> None:
         with self._writing(f"{name}.parquet") as stream:
             pq.write_table(table, stream)
 
-    def read_table(self, name: str) -> Any:
+    def read_table(self, name: str, columns: Sequence[str] | None = None) -> Any:
         with self._reading(f"{self._root}/{name}.parquet") as stream:
-            return pq.ParquetFile(stream).read()
+            return pq.ParquetFile(stream).read(columns)
 
     def write_table(self, name: str, schema: Any, rows: Iterable[Sequence[Any]]) -> None:
         rows = iter(rows)
@@ -92,14 +100,23 @@ class RunFolder:
             while batch := list(islice(rows, _BATCH_ROWS)):
                 writer.write_batch(pa.record_batch(list(zip(*batch, strict=True)), schema=schema))
 
+    def names(self, folder: str, ending: str) -> list[str]:
+        """Return the names of its files with this ending, in order, as the methods here take them."""
+        try:
+            found = self._system.get_file_info(
+                fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True)
+            )
+        except OSError as error:
+            raise RunError(f"Cannot read the run folder {self.location}: {error}") from error
+        own = (file.base_name for file in found if file.extension == ending and file.base_name[0] != ".")
+        return sorted(f"{folder}/{name.rpartition('.')[0]}" for name in own)
+
     def replay(self, journal: str) -> Iterator[tuple[Any, ...]]:
         """Yield the rows that any driver has saved, oldest first. A row may come twice."""
-        parts = self._system.get_file_info(fs.FileSelector(f"{self._root}/{journal}", allow_not_found=True))
-        for path in sorted(
-            part.path for part in parts if part.extension == "parquet" and part.base_name[0] != "."
-        ):
+        for name in self.names(journal, "parquet"):
+            path = f"{self._root}/{name}.parquet"
             with self._reading(path) as stream:
-                columns = _JOURNALS[journal].names
+                columns = _JOURNALS[journal.partition("/")[0]].names
                 for batch in pq.ParquetFile(stream).iter_batches(
                     _BATCH_ROWS, columns=columns, use_threads=False
                 ):
@@ -119,14 +136,19 @@ class RunFolder:
         for journal, rows in self._unsaved.items():
             if rows:
                 self.write_table(
-                    f"{journal}/{time.time_ns()}-{uuid.uuid4().hex[:8]}", _JOURNALS[journal], rows
+                    f"{journal}/{time.time_ns()}-{uuid.uuid4().hex[:8]}",
+                    _JOURNALS[journal.partition("/")[0]],
+                    rows,
                 )
                 rows.clear()
         self._saved = time.monotonic()
 
     def _read(self, name: str, parse: Callable[[bytes], Value]) -> Value | None:
-        if self._system.get_file_info(path := f"{self._root}/{name}").type == fs.FileType.NotFound:
-            return None
+        try:
+            if self._system.get_file_info(path := f"{self._root}/{name}").type == fs.FileType.NotFound:
+                return None
+        except OSError as error:
+            raise RunError(f"Cannot read the run folder {self.location}: {error}") from error
         with self._reading(path) as stream:
             return parse(stream.read())
 
@@ -135,7 +157,9 @@ class RunFolder:
         try:
             with self._system.open_input_file(path) as stream:
                 yield stream
-        except (OSError, ValueError, TypeError) as error:
+        except OSError as error:
+            raise RunError(f"Cannot read {path}: {error}. If it is damaged, delete it.") from error
+        except (ValueError, TypeError) as error:
             raise RunError(
                 f"{path} is damaged ({error}). Delete it, and what it held is done again."
             ) from error

@@ -89,3 +89,20 @@ def one_ray():
 
     with connected(None):
         yield
+
+
+@pytest.fixture
+def save_adapter(tiny_model):
+    """Saves a LoRA adapter of the tiny model with seeded random weights, and returns the adapted model."""
+    import torch
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoModelForCausalLM
+
+    def save(folder, seed):
+        torch.manual_seed(seed)
+        config = LoraConfig(r=4, lora_alpha=16, target_modules="all-linear", init_lora_weights=False)
+        model = get_peft_model(AutoModelForCausalLM.from_pretrained(tiny_model), config)
+        model.save_pretrained(folder)
+        return model
+
+    return save

@@ -51,7 +51,7 @@ def cli(*arguments, prefix=(), **environment):
 
 def saved_rows(journal):
     return [
-        row for part in sorted(Path(journal).glob("*.parquet")) for row in pq.read_table(part).to_pylist()
+        row for part in sorted(Path(journal).rglob("*.parquet")) for row in pq.read_table(part).to_pylist()
     ]
 
 
@@ -78,3 +78,23 @@ def survivors(processes, seconds):
     while (alive := still_running(processes)) and time.monotonic() < deadline:
         time.sleep(0.05)
     return alive
+
+
+def write_sweep(models, n, temperature=1, texts="texts.jsonl", **shared):
+    """Write plan.yaml, of code, perplexity and bench, and its inputs."""
+    write_lines("problems.jsonl", [ADD])
+    write_lines("texts.jsonl", [{"text": f"Text number {at} of a few."} for at in range(20)])
+    write_lines(
+        "questions.jsonl",
+        [{"question": f"{at} + 1?", "choices": ["odd", "even"], "answer": "AB"[at % 2]} for at in range(12)],
+    )
+    code = {
+        "benchmark": "problems.jsonl",
+        "n": n,
+        "temperature": temperature,
+        "top_p": 1,
+        "max_new_tokens": 16,
+    }
+    evaluations = [{"code": code}, {"perplexity": texts}, {"bench": "questions.jsonl"}]
+    plan = {"dtype": "float32", "models": models, "evaluations": evaluations} | shared
+    Path("plan.yaml").write_text(json.dumps(plan, default=str))

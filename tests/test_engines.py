@@ -1,7 +1,6 @@
 """The contract of an engine. Each runs in a replica on Ray, and must write what plain transformers writes."""
 
 import json
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +10,11 @@ from support import LARGER
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import stagewise
-from stagewise.cluster.crews import Replicas
+from stagewise.cluster.session import Session
 from stagewise.cluster.startup import connected
 from stagewise.evaluators.code.benchmark import Benchmark
 from stagewise.evaluators.code.prompts import prompt_for
-from stagewise.report.progress import Progress
-from stagewise.schemas.generation import Draw, Prompt, Sampling, Setup
+from stagewise.schemas.generation import Draw, Prompt, Sampling
 from stagewise.schemas.questions import Question
 from stagewise.schemas.settings.shared import ModelSettings
 from stagewise.storage import checkpoints
@@ -65,10 +63,17 @@ def engine(engine):
 
 
 @pytest.fixture(scope="class")
-def sample(engine, meddling):
-    settings = ModelSettings(model=meddling, replicas=1)
-    with closing(Replicas(checkpoints.find(str(meddling)), settings, Progress(quiet=True))) as crew:
-        crew.load(Setup(engine, "float32", chat=False), [Draw(STORY, Sampling(0, 1, 256), 0)], 1000)
+def sample(engine, meddling, tmp_path_factory):
+    settings = ModelSettings(
+        model=meddling,
+        replicas=1,
+        engine=engine,
+        dtype="float32",
+        out=tmp_path_factory.mktemp("run"),
+        quiet=True,
+    )
+    with Session(settings, chat=False) as session:
+        crew = session.load([Draw(STORY, Sampling(0, 1, 256), 0)], 1000)
         yield lambda *draws: [future.result(300) for future in [crew.submit(draw) for draw in draws]]
 
 

@@ -1,5 +1,6 @@
 """Which engine, device and dtype a replica uses."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 
 from ...schemas.errors import InputError
-from ...schemas.generation import Placement, Setup
+from ...schemas.generation import Needs, Placement, Setup
 
 
 def device(placement: Placement) -> str:
@@ -27,6 +28,20 @@ def settle(asked: Setup, config: Any, placement: Placement) -> Setup:
     return replace(asked, engine=engine, dtype=dtype)
 
 
+def gpus_needed(setup: Setup, config: Any, placement: Placement) -> int:
+    if device(placement) != "cuda" or setup.engine != "vllm" or getattr(config, "quantization_config", None):
+        return 1
+    from .loading import count_params
+
+    size = count_params(config) * (4 if setup.dtype == "float32" else 2)
+    return tensor_parallel_size(size, torch.cuda.get_device_properties().total_memory)
+
+
+def tensor_parallel_size(weights: int, gpu_memory: int) -> int:
+    """The weights get up to three quarters of each GPU. Heads divide by powers of two."""
+    return 1 << max(0, math.ceil(math.log2(weights / (0.75 * gpu_memory))))
+
+
 def runs_well(dtype: str, where: str) -> bool:
     if where == "cuda":
         return dtype == "float16" or (
@@ -35,8 +50,8 @@ def runs_well(dtype: str, where: str) -> bool:
     return dtype == "bfloat16" and torch.cpu._is_avx512_bf16_supported()
 
 
-def starter(setup: Setup, placement: Placement, embeds: bool = False) -> Callable[[str, int], Any]:
-    """Return what starts the engine from a model folder and the length of the longest sequence."""
+def starter(setup: Setup, placement: Placement, needs: Needs) -> Callable[[str], Any]:
+    """Return what starts the engine from a model folder."""
     if setup.engine == "vllm":
         if not find_spec("vllm"):
             raise InputError(
@@ -45,15 +60,17 @@ def starter(setup: Setup, placement: Placement, embeds: bool = False) -> Callabl
             )
         from .vllm_engine import VllmEngine
 
-        return lambda folder, longest: VllmEngine(folder, setup, placement, longest)
+        return lambda folder: VllmEngine(folder, setup, placement, needs)
     if placement.gpus > 1 or setup.engine_args:
         raise InputError("--engine-args, and --gpus-per-replica above 1, need --engine vllm")
     from .embedder import Embedder
     from .transformers_engine import TransformersEngine
 
     torch.set_num_threads(placement.threads)
-    kind = Embedder if embeds else TransformersEngine
-    return lambda folder, longest: kind(folder, setup.dtype, device(placement), longest)
+    if device(placement) == "cuda" and placement.gpus < 1:
+        torch.cuda.set_per_process_memory_fraction(placement.gpus)
+    kind = Embedder if needs.embeds else TransformersEngine
+    return lambda folder: kind(folder, setup.dtype, device(placement), needs.longest)
 
 
 def facts(setup: Setup, placement: Placement) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Loads a model with transformers, and picks the fastest batch that gives the model's own scores."""
 
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from transformers import AutoModelForCausalLM
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from ...schemas.errors import InputError
 from .attention import OpenModel, Unsupported, suits
 from .batch import Batch, PromptBatch
 from .slots import SlotBatch
@@ -27,6 +29,28 @@ def read_model(folder: str, dtype: str) -> Any:
         if isinstance(module, NewGELUActivation):  # the same function in one kernel instead of eight
             module.forward = partial(torch.nn.functional.gelu, approximate="tanh")
     return model
+
+
+def count_params(config: Any) -> int:
+    with torch.device("meta"):
+        return int(AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters())
+
+
+def adapt(model: Any, folder: str) -> Any:
+    """Put an adapter into the model itself. The `unload` of what this returns takes it out again."""
+    from peft import PeftModel
+    from peft.tuners.tuners_utils import BaseTunerLayer
+
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*missing adapter keys")
+            return PeftModel.from_pretrained(model, folder).eval()
+    except (OSError, ValueError, RuntimeError, UserWarning) as error:
+        for name, module in list(model.named_modules()):  # it may be half in
+            if isinstance(module, BaseTunerLayer):
+                model.set_submodule(name, module.get_base_layer())
+        vars(model).pop("peft_config", None)
+        raise InputError(f"The adapter {folder} does not fit its base: {str(error).strip():.300}") from None
 
 
 def load_model(folder: str, dtype: str, device: str) -> Any:
@@ -85,7 +109,10 @@ def _linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tenso
 
 def _free_memory(device: str) -> int:
     if device == "cuda":
-        return torch.cuda.mem_get_info()[0]
+        free, total = torch.cuda.mem_get_info()
+        return min(
+            free, int(total * torch.cuda.get_per_process_memory_fraction()) - torch.cuda.memory_reserved()
+        )
     free = int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) << 10
     container = Path("/sys/fs/cgroup/memory.max")
     limit = container.read_text().strip() if container.exists() else ""

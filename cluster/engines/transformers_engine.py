@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from random import Random
+from typing import Any
 
 import torch
 
 from ...schemas.generation import Likelihood, Request, Span
 from . import sampler
 from .batch import Batch
-from .loading import MOST_ROWS, load_model, make_batch, opened
+from .loading import MOST_ROWS, adapt, load_model, make_batch, opened
 from .scorer import Scorer
 
 
@@ -23,6 +25,10 @@ class _Row:
     stream: Random
     tokens: list[int] = field(default_factory=list)
     future: Future[list[int]] = field(default_factory=Future)
+
+    @property
+    def length(self) -> int:
+        return len(self.request.prompt) + self.request.sampling.max_new_tokens
 
     def is_finished(self) -> bool:
         request, tokens = self.request, self.tokens
@@ -37,6 +43,9 @@ class TransformersEngine:
         self._spans: deque[tuple[Span, Future[Likelihood]]] = deque()
         self._change = threading.Condition()
         self._closed = False
+        self._adapter = ""
+        self._adapted: Any = None
+        self._width = 0  # tokens that a row of the batch can hold; 0 while there is no batch
         loaded: Future[None] = Future()
         # One thread does all of torch's work, since each would start its own team of OpenMP threads.
         self._thread = threading.Thread(
@@ -67,17 +76,12 @@ class TransformersEngine:
         self._thread.join()
 
     @cached_property
-    def _batch(self) -> Batch:
-        """Made at the first request, since its cache takes half of a GPU's free memory."""
-        return make_batch(self._model, self._open_model, self._longest)
-
-    @cached_property
     def _scorer(self) -> Scorer:
         return Scorer(self._model, self._open_model)
 
     def _serve(self, loaded: Future[None], folder: str, dtype: str, device: str, longest: int) -> None:
         try:
-            self._model, self._longest = load_model(folder, dtype, device), longest
+            self._model = load_model(folder, dtype, device)
             with torch.inference_mode():
                 self._open_model = opened(self._model, longest)
         except Exception as error:
@@ -85,7 +89,7 @@ class TransformersEngine:
             return
         loaded.set_result(None)
         while self._has_work():
-            if self._spans:
+            if self._spans and not (self._rows and self._spans[0][0].adapter != self._adapter):
                 self._score()
                 continue
             try:
@@ -95,7 +99,7 @@ class TransformersEngine:
                     if not row.future.done():
                         row.future.set_exception(error)
                 self._rows = []
-                vars(self).pop("_batch", None)
+                self._width = 0
 
     def _has_work(self) -> bool:
         with self._change:
@@ -106,8 +110,12 @@ class TransformersEngine:
     def _score(self) -> None:
         taken = [self._spans.popleft()]
         try:
+            self._wear(taken[0][0].adapter)
             with self._change:
-                more = self._scorer.room_after(taken[0][0], (span for span, _ in self._spans))
+                alike = takewhile(
+                    lambda span: span.adapter == self._adapter, (span for span, _ in self._spans)
+                )
+                more = self._scorer.room_after(taken[0][0], alike)
             taken += [self._spans.popleft() for _ in range(more)]
             scores = self._scorer.score([span for span, _ in taken])
         except Exception as error:
@@ -118,10 +126,33 @@ class TransformersEngine:
             for (_, future), score in zip(taken, scores, strict=True):
                 future.set_result(score)
 
+    def _wear(self, adapter: str) -> None:
+        """Change the adapter, and forget all that was computed with the last."""
+        if adapter != self._adapter:
+            vars(self).pop("_scorer", None)
+            with torch.inference_mode(False):
+                if self._adapted:
+                    self._adapted.unload()
+                self._adapter, self._adapted, self._width = "", None, 0
+                self._adapter, self._adapted = adapter, adapt(self._model, adapter) if adapter else None
+
+    def _fits(self, row: _Row) -> bool:
+        return row.request.adapter == self._adapter and row.length <= self._width
+
     @torch.inference_mode()
     def _advance(self) -> None:
+        if not self._rows and not self._fits(self._waiting[0]):
+            self._wear(self._waiting[0].request.adapter)
+            vars(self).pop("_batch", None)  # its cache takes half of a GPU's free memory
+            with self._change:
+                self._width = 256 + max(self._width, *(row.length for row in self._waiting))
+            self._batch: Batch = make_batch(self._model, self._open_model, self._width)
         logits = [self._batch.step([row.tokens[-1] for row in self._rows])] if self._rows else []
-        while self._waiting and self._batch.accepts(self._waiting[0].request.prompt):
+        while (
+            self._waiting
+            and self._fits(self._waiting[0])
+            and self._batch.accepts(self._waiting[0].request.prompt)
+        ):
             self._rows.append(self._waiting.popleft())
             logits.append(self._batch.join(self._rows[-1].request.prompt)[None])
         settings, streams = [row.request.sampling for row in self._rows], [row.stream for row in self._rows]

@@ -9,7 +9,8 @@ from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
-from ...schemas.generation import Likelihood, Placement, Request, Setup, Span
+from ...schemas.errors import WorkerLost
+from ...schemas.generation import Likelihood, Needs, Placement, Request, Setup, Span
 from ..futures import when_all
 
 Value = TypeVar("Value")
@@ -30,29 +31,36 @@ _ON_CPU = {
 }
 
 
-def engine_arguments(folder: str, setup: Setup, placement: Placement, longest: int) -> dict[str, Any]:
+def engine_arguments(folder: str, setup: Setup, placement: Placement, needs: Needs) -> dict[str, Any]:
     os.environ.update(_ENVIRONMENT)
     from vllm.platforms import current_platform
 
     return {
         "model": folder,
         "dtype": setup.dtype,
-        "max_model_len": longest + 1,  # vLLM samples after a scored window, and that token is never run
+        "max_model_len": needs.longest + 1,  # vLLM samples after a scored window, and that token is never run
         "generation_config": "vllm",  # or the checkpoint's top_k and penalties would apply
         "enable_prefix_caching": True,  # a prompt's n samples share its prefill
-        "tensor_parallel_size": max(1, placement.gpus),
+        "tensor_parallel_size": max(1, int(placement.gpus)),
         "distributed_executor_backend": "mp" if placement.gpus > 1 else "uni",
         "max_logprobs": _MOST_NEXT_TOKENS,
         "disable_log_stats": True,
+        **({"gpu_memory_utilization": 0.9 * placement.gpus} if 0 < placement.gpus < 1 else {}),
+        **({"enable_lora": True, "max_lora_rank": _lora_rank(needs.rank)} if needs.rank else {}),
         **(_ON_CPU if current_platform.is_cpu() else {}),
         **setup.engine_args,
     }
 
 
+def _lora_rank(rank: int) -> int:
+    return max(8, 1 << (rank - 1).bit_length())
+
+
 class VllmEngine:
-    def __init__(self, folder: str, setup: Setup, placement: Placement, longest: int) -> None:
-        arguments = engine_arguments(folder, setup, placement, longest)
+    def __init__(self, folder: str, setup: Setup, placement: Placement, needs: Needs) -> None:
+        arguments = engine_arguments(folder, setup, placement, needs)
         self._numbers = count()
+        self._adapters: dict[str, int] = {}
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self._engine = self._run(_start(arguments)).result()
@@ -66,6 +74,7 @@ class VllmEngine:
         """Scoring a whole prompt skips the prefix cache, so a few tokens are asked for one at a time."""
         block = self._engine.vllm_config.cache_config.block_size
         wanted: dict[tuple[int, ...], set[int]] = {}
+        adapter = spans[0].adapter if spans else ""
         stepwise = [span for span in spans if (len(span.tokens) - span.start - 1) * block < span.start]
         for span in stepwise:
             for at in range(span.start, len(span.tokens)):
@@ -75,14 +84,14 @@ class VllmEngine:
             for prefix, tokens in wanted.items()
             for first in range(0, len(tokens), _MOST_NEXT_TOKENS)
             for some in [sorted(tokens)[first : first + _MOST_NEXT_TOKENS]]
-            for step in [self._run(self._look(prefix, some, whole=False))]
+            for step in [self._run(self._look(prefix, some, adapter, whole=False))]
             for token in some
         }
         return [
             when_all(
                 [steps[span.tokens[:at], span.tokens[at]] for at in range(span.start, len(span.tokens))]
                 if span in stepwise
-                else [self._run(self._look(span.tokens[:-1], [span.tokens[-1]], whole=True))],
+                else [self._run(self._look(span.tokens[:-1], [span.tokens[-1]], adapter, whole=True))],
                 partial(_likelihood, span),
             )
             for span in spans
@@ -95,25 +104,29 @@ class VllmEngine:
     def _run(self, work: Coroutine[Any, Any, Value]) -> Future[Value]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    async def _ask(self, prompt: Sequence[int], **parameters: Any) -> Any:
+    async def _ask(self, prompt: Sequence[int], adapter: str, **parameters: Any) -> Any:
+        from vllm.lora.request import LoRARequest
         from vllm.sampling_params import RequestOutputKind, SamplingParams
         from vllm.v1.engine.exceptions import EngineDeadError
 
         settings = SamplingParams(output_kind=RequestOutputKind.FINAL_ONLY, **parameters)
+        number = self._adapters.setdefault(adapter, len(self._adapters) + 1)
+        lora = LoRARequest(adapter, number, adapter) if adapter else None
         replies = self._engine.generate(
-            {"prompt_token_ids": list(prompt)}, settings, str(next(self._numbers))
+            {"prompt_token_ids": list(prompt)}, settings, str(next(self._numbers)), lora_request=lora
         )
         try:
             *_, reply = [reply async for reply in replies]
         except EngineDeadError:
-            raise RuntimeError(f"vLLM's engine died. {_log()}") from None
+            raise WorkerLost(f"vLLM's engine died. {_log()}") from None
         if reply.outputs[0].finish_reason not in ("stop", "length"):
             raise RuntimeError(f"vLLM ended a request with {reply.outputs[0].finish_reason!r}")
         return reply
 
-    async def _look(self, prompt: tuple[int, ...], following: list[int], whole: bool) -> Any:
+    async def _look(self, prompt: tuple[int, ...], following: list[int], adapter: str, whole: bool) -> Any:
         return await self._ask(
             prompt,
+            adapter,
             temperature=0,
             max_tokens=1,
             detokenize=False,
@@ -127,6 +140,7 @@ class VllmEngine:
         while True:
             reply = await self._ask(
                 [*request.prompt, *tokens],
+                request.adapter,
                 temperature=sampling.temperature,
                 top_p=sampling.top_p,
                 max_tokens=sampling.max_new_tokens - len(tokens),

@@ -100,6 +100,8 @@ def find_start(model: object, from_scratch: bool = False, lora: int | None = Non
         )
     else:
         start = Start(name, checkpoints.find(name), is_random=from_scratch)
+    if start.checkpoint and start.checkpoint.base:
+        raise InputError(f"{name} is an adapter. Merge it into its base to train it further.")
     if lora and start.is_random:
         raise InputError(f"--lora needs a checkpoint's weights, and {name} would start from random ones")
     return start

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from ...schemas.training import Recipe, Start
 from ...storage import checkpoints
-from ..engines.loading import read_model
+from ..engines.loading import count_params, read_model
 from ..framing import loading, window_of
 from ..tokenizer import Tokenizer
 
@@ -42,9 +42,7 @@ def described(start: Start) -> Iterator[tuple[Any, str]]:
 def read_tokenizer(start: Start) -> tuple[Tokenizer, int]:
     """Also return the model's number of parameters."""
     with described(start) as (config, folder):
-        with torch.device("meta"):
-            params = AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters()
-        return Tokenizer(folder, config.get_text_config()), params
+        return Tokenizer(folder, config.get_text_config()), count_params(config)
 
 
 def build(start: Start, recipe: Recipe, frozen_dtype: str) -> Any:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ...report.progress import Progress
@@ -54,7 +54,7 @@ class Trials(ExitStack):
 
     def _train(self, missing: dict[str, Trial], known: dict[str, Any]) -> None:
         count, placement = self._plan(list(missing.values()))
-        task = self._ray.remote(_on_worker).options(num_cpus=placement.threads, num_gpus=placement.gpus)
+        task = partial(self._task, num_cpus=placement.threads, num_gpus=placement.gpus)
         waiting = sorted(missing, key=lambda name: len(missing[name].documents))  # the longest go first
         running: dict[Any, str] = {}
         before = self.trained
@@ -64,7 +64,7 @@ class Trials(ExitStack):
                 trial = missing[name := waiting.pop()]
                 data, paused = self._encode(trial.start)[0], self._folder.read_bytes(f"{name}.paused")
                 given = trial, data, len(self._lessons.training), placement, PAUSE_SECONDS, paused
-                running[task.remote("train", *given)] = name
+                running[task().remote("train", *given)] = name
             [ended], _ = self._ray.wait(list(running))
             name, outcome = running.pop(ended), self._get(ended)
             if isinstance(outcome, bytes):
@@ -80,25 +80,30 @@ class Trials(ExitStack):
         from ..resources import Resources
 
         memory = max(self.facts(own.start).params * (6 if own.recipe.lora else 20) for own in trials)
-        return Resources.now().plan_trials(len(trials), self._settings.workers, memory + (2 << 30))
+        for trial in trials:  # this joins Ray too
+            self._encode(trial.start)
+        return Resources.now(gpus=True).plan_trials(len(trials), self._settings.workers, memory + (2 << 30))
 
     def _encode(self, start: Start) -> Any:
         if (key := self._key(start)) not in self._encoded:
             lessons = self._lessons
-            task = self._ray.remote(_on_worker).options(num_returns=2)
+            task = self._task(num_returns=2)
             self._progress.status(f"Tokenizing for {start.name}")
             self._encoded[key] = task.remote(
                 "encode", start, lessons.training + lessons.held_out, len(lessons.training)
             )
         return self._encoded[key]
 
+    def _task(self, **options: Any) -> Any:
+        from ..shipping import shipping
+
+        return self._ray.remote(_on_worker).options(**options, **shipping())
+
     def _key(self, start: Start, *others: object) -> str:
-        files = {name: digest(content.hex()) for name, content in start.files.items()}
-        model = start.checkpoint and start.checkpoint.identity, files, start.is_random
-        return digest(_VERSION, self._lessons.key, model, others)
+        return digest(_VERSION, self._lessons.key, start.key, others)
 
     def _get(self, reference: Any) -> Any:
-        from ..actors import explained
+        from ..crew import explained
 
         try:
             return self._ray.get(reference)

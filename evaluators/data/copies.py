@@ -54,7 +54,7 @@ class _Sets:
             both = np.concatenate([self._tagged(left[some]), self._tagged(right[some])])
             both.sort(kind="stable")  # two sorted runs, which this merges
             shared[some] = np.bincount(both[1:][both[1:] == both[:-1]] >> 32, minlength=len(some))
-        return shared / (totals - shared)
+        return np.asarray(shared / (totals - shared))
 
     def _tagged(self, texts: Array) -> Array:
         sizes = self.sizes[texts]

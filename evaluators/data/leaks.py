@@ -115,7 +115,7 @@ def _grams(stream: bytes) -> Array:
     if not count:
         return np.zeros(0, np.uint64)
     head, tail = (np.ndarray(count, np.uint64, stream, start, (1,)) for start in (0, _GRAM - 8))
-    grams = head * np.uint64(0x9E3779B97F4A7C15)
+    grams: Array = head * np.uint64(0x9E3779B97F4A7C15)
     grams ^= tail
     grams *= np.uint64(0xC2B2AE3D27D4EB4F)
     return grams

@@ -45,7 +45,7 @@ def bare(text: str) -> bytes:
     if text.isascii():
         return text.encode().translate(None, _ASCII_GAPS)
     points = codes(text)
-    return points[kinds(points) != GAP].tobytes().decode("utf-32-le").encode()
+    return str(points[kinds(points) != GAP].tobytes(), "utf-32-le").encode()
 
 
 @cache

@@ -48,8 +48,9 @@ def sketch(banding: Banding, texts: Sequence[str]) -> Sketch:
 
 
 def mixed(values: Array) -> Array:
-    values = (values ^ (values >> np.uint64(31))) * _PRIME
-    return (values ^ (values >> np.uint64(29))) * _PRIME
+    for shift in (31, 29):
+        values = (values ^ (values >> np.uint64(shift))) * _PRIME
+    return values
 
 
 def _shingles(texts: Sequence[str]) -> tuple[Array, Array]:

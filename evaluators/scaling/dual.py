@@ -21,29 +21,29 @@ class Dual:
         return Dual(self.value + other.value, slopes)
 
     def __sub__(self, other: Any) -> "Dual":
-        return self + -other
+        return self + -_dual(other)
 
     def __rsub__(self, other: Any) -> "Dual":
-        return -self + other
+        return -self + _dual(other)
 
     def __neg__(self) -> "Dual":
         return self._chain(-self.value, -1.0)
 
     def __mul__(self, other: Any) -> "Dual":
-        other = _dual(other)
-        return self._chain(self.value * other.value, other.value) + other._chain(0.0, self.value)
+        factor = _dual(other)
+        return self._chain(self.value * factor.value, factor.value) + factor._chain(0.0, self.value)
 
     def __truediv__(self, other: Any) -> "Dual":
         return self * _dual(other).inverse()
 
     def __rtruediv__(self, other: Any) -> "Dual":
-        return self.inverse() * other
+        return self.inverse() * _dual(other)
 
     def __pow__(self, other: Any) -> "Dual":
-        return (self.log() * other).exp()
+        return (self.log() * _dual(other)).exp()
 
     def __rpow__(self, other: Any) -> "Dual":
-        return (self * np.log(other)).exp()
+        return (self * Dual(np.log(other))).exp()
 
     __radd__, __rmul__ = __add__, __mul__
 

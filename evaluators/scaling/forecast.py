@@ -93,10 +93,10 @@ class Forecast:
         """Return the share by which twice the data would lower the largest run's loss."""
         centre = max(self._fall(self.point)[0], 1e-12)
         scatter = self._widening * self.noise / np.sqrt(len(self.loss))
-        error = _Z * max(_spread(self._fall(self._resampled)), scatter)
+        doubt = _Z * max(float(_spread(self._fall(self._resampled))), self._drift)
         # A law of the wrong shape misjudges the size of a fall, but only scatter casts doubt on its sign.
-        low = min(centre - error, centre * np.exp(-_Z * self._drift / centre))
-        high = centre + max(error, _Z * self._drift)
+        low = min(centre - _Z * scatter, centre * np.exp(-doubt / centre))
+        high = centre + max(_Z * scatter, doubt)
         return Metric(*(float(-np.expm1(-fall)) for fall in (centre, low, high)))
 
     def past_gain(self) -> float:
@@ -125,17 +125,15 @@ class Forecast:
         return float(np.sqrt(np.average(np.square(drifts), weights=weights)))
 
     def _scale(self, sizes: Sizes) -> Array:
-        return np.log2(sizes.data) + (np.log2(sizes.params) if self.family.law.uses_params else 0)
+        return np.asarray(np.log2(sizes.data) + np.log2(sizes.params) * self.family.law.uses_params)
 
     def _reach(self, sizes: Sizes, seen: Array | slice = slice(None)) -> Array:
         """Doublings outside the fitted runs, in compute, data or parameters."""
-        measures = [self._scale, lambda own: np.log2(own.data)]
-        measures += [lambda own: np.log2(own.params)] * self.family.law.uses_params
-        outside = [
-            np.maximum(given - fitted.max(), fitted.min() - given)
-            for measure in measures
-            for given, fitted in [(measure(sizes), measure(self.sizes)[seen])]
-        ]
+        given, fitted = (
+            np.array([self._scale(own), np.log2(own.data), np.log2(own.params) * self.family.law.uses_params])
+            for own in (sizes, self.sizes)
+        )
+        outside = np.maximum(given.T - fitted[:, seen].max(1), fitted[:, seen].min(1) - given.T).T
         reach: Array = np.maximum(np.max(outside, 0), 0)
         return reach
 

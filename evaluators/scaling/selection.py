@@ -10,7 +10,7 @@ from ...schemas.results import Metric
 from ...schemas.settings.data import SelectSettings
 
 _LAST_SIZES = 4
-_SLOPE_DOUBT = 0.3  # the share of the predicted fall by which such a line is usually wrong
+_SLOPE_DOUBT = 0.5  # the share of the predicted fall by which such a line is usually wrong
 # Bytes for a parameter, and FLOPs for a parameter and a token. Full training is AdamW in mixed precision.
 _COSTS = {"full": (16, 6), "lora": (2.2, 4)}
 _WORKING_GB = 4  # on each GPU, for checkpointed activations, logits and CUDA itself

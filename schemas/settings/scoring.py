@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from ..grading import Limits
-from .shared import CONFIG, CorpusSettings, Location, ModelSettings, Names, RunSettings, listed
+from .shared import CONFIG, CorpusSettings, Location, ModelSettings, Names, Pool, RunSettings, listed
 
 
 def _stop_strings(value: Any) -> Any:
@@ -72,6 +72,9 @@ class GradingSettings(MetricSettings, RunSettings):
         ge=1,
         le=1024,
         description="Samples tested at a time on a machine. By default, its CPUs.",
+    )
+    sandboxes: Pool | None = Field(
+        default=None, description="Nodes that run tests: N, or MIN-MAX. By default from 1 to all."
     )
 
     @property

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -39,7 +40,45 @@ def _known_encoding(name: str) -> str:
         raise ValueError("no such encoding; try gbk, utf-16 or cp1252") from None
 
 
-Location = Annotated[str | Path, AfterValidator(str)]
+def _without_password(location: str | Path) -> str:
+    if re.match(
+        r"\w+://[^/@]*:[^@]*@|\w+://.*[?&][\w-]*(secret|token|key|signature)[\w-]*=", str(location), re.I
+    ):
+        raise ValueError(SECRET)
+    return str(location)
+
+
+def _without_secrets(arguments: dict[str, Any]) -> dict[str, Any]:
+    if re.search(
+        r'(?i)(secret\w*|password|hf_token|api_key|access_key\w*)": "', json.dumps(arguments, default=str)
+    ):
+        raise ValueError(SECRET)
+    return arguments
+
+
+def _whole_or_part(gpus: float) -> float:
+    if gpus > 1 and gpus % 1:
+        raise ValueError("above 1, it must be a whole number")
+    return gpus
+
+
+def _pool(value: Any) -> tuple[int, int | None]:
+    if isinstance(value, dict) and value.keys() <= {"min", "max"}:
+        value = value.get("min", 1), value.get("max")
+    text = "{}-{}".format(*value).replace("None", "") if isinstance(value, tuple) else str(value)
+    if parts := re.fullmatch(r"(\d+)(?:-(\d*))?", text):
+        least, most = int(parts[1]), None if parts[2] == "" else int(parts[2] or parts[1])
+        if most is None or max(1, least) <= most:
+            return least, most
+    raise ValueError("give a number above 0, or MIN-MAX in that order")
+
+
+SECRET = (
+    "it holds a credential, which would reach logs and the run folder. Set that in each node's environment"
+)
+Location = Annotated[str | Path, AfterValidator(_without_password)]
+Pool = Annotated[Any, AfterValidator(_pool)]  # given as N, "MIN-MAX" or {"min": ..., "max": ...}
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Names = Annotated[Sequence[str], BeforeValidator(listed)]
 Quantity = Annotated[PositiveFloat, BeforeValidator(quantity)]
 
@@ -51,9 +90,7 @@ class FileSettings:
     )
     limit: PositiveInt | None = Field(default=None, description="Use only the first N items.")
     items: Location | None = Field(default=None, description="Write one JSON line per item to this file.")
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
-        default="utf-8", description="Text encoding of the input files."
-    )
+    encoding: Encoding = Field(default="utf-8", description="Text encoding of the input files.")
     quiet: bool = Field(default=False, description="Show no progress.")
 
 
@@ -75,7 +112,9 @@ class CorpusSettings:
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
 class ModelSettings(RunSettings):
-    model: Location = Field(kw_only=False, description="A hub name or a local folder.")
+    model: Location = Field(
+        kw_only=False, description="A hub name, NAME@REVISION, a folder or a URI; or an adapter."
+    )
     engine: Literal["auto", "vllm", "transformers"] = Field(
         default="auto", description="auto is vllm where it is installed and sees a GPU, else transformers."
     )
@@ -83,12 +122,12 @@ class ModelSettings(RunSettings):
         default="auto", description="auto is the checkpoint's where the device runs it well, else float32."
     )
     seed: int = Field(default=0, description="Seed for sampling and resampling.")
-    replicas: PositiveInt | None = Field(
-        default=None, description="Copies of the model. By default one per free GPU, or one per CPU node."
+    replicas: Pool | None = Field(
+        default=None, description="Copies of the model: N, or MIN-MAX. By default from 1 to all that fit."
     )
-    gpus_per_replica: int | None = Field(
-        default=None, ge=0, description="By default 1 if the cluster has GPUs. More than 1 needs vllm."
+    gpus_per_replica: Annotated[float, AfterValidator(_whole_or_part)] | None = Field(
+        default=None, ge=0, description="By default as many as the model needs. 0.5 shares one."
     )
-    engine_args: Annotated[dict[str, Any], BeforeValidator(from_json)] = Field(
-        default_factory=dict, description="Further arguments for vLLM's engine, as a JSON object."
+    engine_args: Annotated[dict[str, Any], BeforeValidator(from_json), AfterValidator(_without_secrets)] = (
+        Field(default_factory=dict, description="Further arguments for vLLM's engine, as a JSON object.")
     )

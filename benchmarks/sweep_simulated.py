@@ -1,0 +1,139 @@
+"""The driver and the run folder under load, with SIMULATED replicas and sandboxes on a real Ray.
+
+    python benchmarks/sweep_simulated.py [--samples 100000,1000000] [--replicas 64] [--rate 10500]
+
+A simulated replica runs 256 samples at a time, each for a random time, and all together can make `--rate` a
+second. A simulated sandbox answers at once. No model is loaded and no program is run.
+"""
+
+import argparse
+import heapq
+import json
+import os
+import random
+import resource
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+
+from common import timed
+
+import stagewise
+from stagewise.schemas.generation import Sample
+from stagewise.schemas.grading import Verdict
+
+ROWS, PROBLEMS = 256, 164
+
+
+class SimulatedReplica:
+    capacity = 2 * ROWS
+
+    def __init__(self, seconds, logs, replicas, *given):
+        self.seconds, self.logs, self.replicas = seconds, Path(logs), replicas
+        self.waiting, self.running, self.history = deque(), [], []
+
+    def settle(self, checkpoint, asked):
+        return replace(asked, engine="simulated", chat=False, window=4096)
+
+    def measure(self, *given):
+        return 512, 1
+
+    def load(self, *given):
+        (self.logs / f"{os.getpid()}.up").touch()
+        while len(list(self.logs.glob("*.up"))) < self.replicas:  # so that none starts while others import
+            time.sleep(1)
+        threading.Thread(target=self.serve, daemon=True).start()
+        return self.capacity, {}
+
+    def submit(self, given):
+        self.waiting.append((given[1].seed, future := Future()))
+        return future
+
+    def serve(self):
+        while True:
+            now = time.time()
+            while self.running and self.running[0][0] <= now:
+                _, seed, future = heapq.heappop(self.running)
+                future.set_result(Sample(f"    return {seed}\n" + "    # filler\n" * 25, 80, False))
+            while self.waiting and len(self.running) < ROWS:
+                heapq.heappush(
+                    self.running, (now + self.seconds * random.uniform(0.5, 1.5), *self.waiting.popleft())
+                )
+            self.history.append((now, len(self.running) / ROWS))
+            time.sleep(0.05)
+
+    def close(self):
+        (self.logs / f"{os.getpid()}.json").write_text(json.dumps(self.history))
+
+
+class SimulatedSandbox:
+    capacity, layers = 2048, ("simulated",)
+
+    def __init__(self, *given):
+        pass
+
+    def submit(self, program):
+        (future := Future()).set_result(Verdict("wrong answer", "simulated", 0.001))
+        return future
+
+    def close(self):
+        pass
+
+
+def one_run(samples, replicas, rate):
+    import numpy as np
+    import pyarrow.dataset
+    import ray
+
+    from stagewise.cluster import crews, shipping
+    from stagewise.cluster.startup import staying_local
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.mkdir("model")
+        for name in ("config.json", "model.safetensors"):
+            Path("model", name).touch()
+        seconds = ROWS * replicas / rate
+        crews.Replica = lambda *given: SimulatedReplica(seconds, folder, replicas, *given)
+        crews._node_sandbox, shipping.embedded = SimulatedSandbox, True
+        plan = {"models": "./model", "replicas": replicas, "sandboxes": 4, "out": "run"}
+        Path("plan.yaml").write_text(
+            json.dumps(plan | {"evaluations": {"code": {"n": -(-samples // PROBLEMS)}}})
+        )
+        with staying_local():
+            ray.init("local", num_cpus=10, num_gpus=replicas, include_dashboard=False, log_to_driver=False)
+        result = stagewise.run("plan.yaml", quiet=True)
+        ended = time.time()
+        ray.shutdown()
+        assert not result.exit_status, result.notes
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        history = np.concatenate([json.loads(path.read_text()) for path in Path().glob("*.json")])
+        first, last = history[history[:, 1] > 0, 0].min(), history[history[:, 1] > 0, 0].max()
+        # The first and the last batch are a ramp, whatever the driver does.
+        steady = history[(history[:, 0] > first + seconds) & (history[:, 0] < last - 2 * seconds), 1]
+        rows = pyarrow.dataset.dataset("run/verdicts").count_rows()
+    print(
+        f"SIMULATED, {rows:,} samples on {replicas} replicas: "
+        f"{rows / (last - first):,.0f}/s sampled, tested and "
+        f"stored, replicas {steady.mean():.1%} busy, {ended - last:.0f} s more to score, driver {peak:.0f} MB"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--samples", default="100000,1000000")
+    parser.add_argument("--replicas", type=int, default=64)
+    parser.add_argument("--rate", type=int, default=10500)
+    options = parser.parse_args()
+    if "," not in options.samples:
+        one_run(int(options.samples), options.replicas, options.rate)
+    for count in options.samples.split(",") if "," in options.samples else ():
+        others = ("--replicas", options.replicas, "--rate", options.rate)
+        print(
+            timed([sys.executable, __file__, "--samples", count, *others]).output.splitlines()[-1], flush=True
+        )

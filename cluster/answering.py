@@ -1,0 +1,105 @@
+"""Turns a task's text into an engine's tokens, and the engine's tokens into the answer."""
+
+import math
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from operator import eq
+from typing import Any
+
+from ..schemas.generation import Draw, Likelihood, Prompt, Request, Sample, Sampling, Span
+from ..schemas.questions import Answer, Excerpt, Passage, Question, Recital, Task
+from . import stopping
+from .framing import Framing
+from .futures import when_all
+
+
+class Answering:
+    def __init__(self, engine: Any, framing: Framing, adapter: str) -> None:
+        self._engine, self._framing, self._tokenizer, self._adapter = (
+            engine,
+            framing,
+            framing.tokenizer,
+            adapter,
+        )
+
+    def submit(self, task: Task) -> Future[Any]:
+        """A draw gives a `Sample`, and the other tasks an `Answer`."""
+        if isinstance(task, Draw):
+            return self._sample(task)
+        if isinstance(task, Recital):
+            return self._recite(task)
+        if isinstance(task, Passage):
+            return when_all([self._engine.submit(task.text)], lambda found: found[0])
+        return self._read(task) if isinstance(task, Excerpt) else self._answer(task)
+
+    def _sample(self, draw: Draw) -> Future[Sample]:
+        prompt, tokens = draw.prompt, self._tokenizer.encode(draw.prompt)
+        room = min(draw.sampling.max_new_tokens, self._framing.window - len(tokens))
+        request = Request(
+            tokens,
+            draw.seed,
+            replace(draw.sampling, max_new_tokens=room),
+            self._tokenizer.end_tokens(prompt),
+            partial(self._tokenizer.has_ended, prompt),
+            stopping.hints(prompt),
+            self._adapter,
+        )
+
+        def finish(written: list[list[int]]) -> Sample:
+            text, ended = self._tokenizer.answer(prompt, written[0])
+            return Sample(text, len(written[0]), truncated=not ended)
+
+        return when_all([self._engine.submit(request)], finish)
+
+    def _answer(self, question: Question) -> Future[Answer]:
+        fitted = self._framing.fit(question)
+        answer = partial(Answer, dropped_shots=fitted.dropped_shots, lost_bytes=fitted.lost_bytes)
+
+        def written(samples: list[Sample]) -> Answer:
+            return answer([], [], samples[0].tokens, text=samples[0].text, truncated=samples[0].truncated)
+
+        def scored(found: list[Likelihood]) -> Answer:
+            tokens = sum(len(each.logprobs) for each in found)
+            return answer([_total(each.logprobs) for each in found], [each.greedy for each in found], tokens)
+
+        if fitted.spans:
+            return when_all(self._score(fitted.spans), scored)
+        greedy = Sampling(0.0, 1.0, question.max_new_tokens)
+        return when_all([self._sample(Draw(fitted.prompt, greedy, 0))], written)
+
+    def _read(self, excerpt: Excerpt) -> Future[Answer]:
+        spans, unscored = self._framing.spans(excerpt)
+
+        def scored(found: list[Likelihood]) -> Answer:
+            values = [value for each in found for value in each.logprobs]
+            squares, el2n = math.hypot(*values) ** 2, sum(each.el2n for each in found)
+            return Answer([_total(values)], [], len(values), squares, lost_bytes=unscored, total=el2n)
+
+        return when_all(self._score(spans), scored)
+
+    def _recite(self, recital: Recital) -> Future[Answer]:
+        tokens, _ = self._tokenizer.document(recital.text, bos=True)
+        shown, rest = tokens[: recital.prefix + 1], tokens[recital.prefix + 1 :][: recital.prefix]
+        ends = self._tokenizer.end_tokens(Prompt(""))
+        request = Request(
+            tuple(shown), 0, Sampling(0.0, 1.0, len(rest)), ends, lambda _: False, (), self._adapter
+        )
+
+        def compared(written: list[list[int]]) -> Answer:
+            return Answer([], [], len(rest), total=sum(map(eq, rest, written[0])) if rest else 0)
+
+        return when_all([self._engine.submit(request)] if rest else [], compared)
+
+    def _score(self, spans: list[Span]) -> list[Future[Likelihood]]:
+        adapted = [span._replace(adapter=self._adapter) for span in spans] if self._adapter else spans
+        futures: list[Future[Likelihood]] = self._engine.score(adapted)
+        return futures
+
+
+def _total(logprobs: list[float]) -> float:
+    if not math.isfinite(total := sum(logprobs, 0.0)):
+        raise FloatingPointError(
+            "the model's scores are not finite; its weights are broken, or try --dtype float32"
+        )
+    return total

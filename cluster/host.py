@@ -1,0 +1,92 @@
+"""The one Ray actor. It hosts any worker, and tasks come and answers go in batches to share Ray's costs."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, NamedTuple
+
+import ray
+
+BEGUN_SHARE = (
+    0.6  # of a worker's capacity; the other tasks wait here, where another actor can still have them
+)
+_LINGER_SECONDS = 0.25
+
+
+class Failure(NamedTuple):
+    error: BaseException
+
+
+class Host:
+    def __init__(self) -> None:
+        self._worker: Any = None
+        self._starting, self._change = threading.Lock(), threading.RLock()
+        self._can_begin, self._has_answers = (threading.Condition(self._change) for _ in range(2))
+        self._held: deque[tuple[int, int, Any]] = deque()
+        self._answers: list[tuple[int, Any]] = []
+        self._begun = self._room = 0
+        threading.Thread(target=self._feed, daemon=True).start()
+
+    def node(self) -> str:
+        return str(ray.get_runtime_context().get_node_id())
+
+    def call(self, factory: Callable[[], Any], step: Callable[[Any], Any]) -> Any:
+        """Make the worker if it is not there yet, and give it to `step`."""
+        with self._starting:
+            self._worker = self._worker or factory()
+        return step(self._worker)
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def submit(self, tasks: list[tuple[int, int, Any]]) -> None:
+        """Each task comes with its number and its weight."""
+        with self._change:
+            self._room = max(1, int(BEGUN_SHARE * self._worker.capacity))
+            self._held.extend(tasks)
+            self._can_begin.notify()
+
+    def give_back(self) -> list[int]:
+        """Give up the later half of the tasks that have not begun."""
+        with self._change:
+            return [self._held.pop()[0] for _ in range(-(-len(self._held) // 2))]
+
+    def collect(self) -> list[tuple[int, Any]]:
+        with self._change:
+            self._has_answers.wait_for(lambda: self._answers)
+            self._has_answers.wait_for(self._is_due, _LINGER_SECONDS)
+            answers, self._answers = self._answers, []
+        return answers
+
+    def _is_due(self) -> bool:
+        return not self._begun or 3 * len(self._answers) >= self._room
+
+    def _feed(self) -> None:
+        while True:
+            with self._change:
+                self._can_begin.wait_for(lambda: self._held and self._begun < self._room)
+                number, weight, task = self._held.popleft()
+                self._begun += weight
+            try:
+                future = self._worker.submit(task)
+            except Exception as error:
+                (future := Future()).set_exception(error)
+            future.add_done_callback(partial(self._answered, number, weight))
+
+    def _answered(self, number: int, weight: int, future: Future[Any]) -> None:
+        error = future.exception()
+        with self._change:
+            self._begun -= weight
+            self._answers.append((number, Failure(_portable(error)) if error else future.result()))
+            if self._held:
+                self._can_begin.notify()
+            if len(self._answers) == 1 or self._is_due():
+                self._has_answers.notify()
+
+
+def _portable(error: BaseException) -> BaseException:
+    """The driver may lack the library whose error this is."""
+    is_known = type(error).__module__.partition(".")[0] in ("builtins", "stagewise")
+    return error if is_known else RuntimeError(f"{type(error).__name__}: {error}")

@@ -1,0 +1,1 @@
+"""`run` and `status`: plans of many models and evaluations."""

@@ -1,0 +1,112 @@
+"""`run`: every job of a plan that its run folder lacks."""
+
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from ... import __version__
+from ...report.progress import Progress
+from ...schemas.errors import InputError
+from ...schemas.plans import Plan
+from ...schemas.results import Result
+from ...schemas.settings.sweeps import SweepSettings
+from ...storage.run_folder import RunFolder
+from ..fleet import Fleet
+from .jobs import Inputs, Work, find_model
+from .planning import read_plan
+from .scheduling import Scheduler
+from .status import BEAT_SECONDS, summary
+
+
+def run(settings: SweepSettings) -> Result:
+    plan = read_plan(settings)
+    if settings.detach and not settings.dry_run:
+        from .detaching import submit
+
+        return submit(plan, settings)
+    folder = RunFolder(plan.shared["out"], writes=False)
+    with Progress(settings.quiet) as progress, Fleet(plan.shared.get("address"), progress) as fleet:
+        progress.status("Looking up the models and the inputs")
+        works = _looked_up(plan, folder)
+        waiting = [work for work in works if work.state == "waiting"]
+        # A wrong file is wrong for every model, so it is refused before any of them loads.
+        for work in waiting if settings.dry_run else {work.job.evaluation: work for work in waiting}.values():
+            work.foresee(fleet, folder, counts=settings.dry_run)
+        record = _Record(plan, settings, works, fleet)
+        if settings.dry_run:
+            return summary(record.now("planned"), folder.location)
+        folder = RunFolder(folder.location)
+        if waiting:
+            progress.follow(
+                "jobs", len(works), lambda: sum(work.state in ("done", "failed") for work in works)
+            )
+            _sweep(
+                Scheduler(waiting, fleet, (plan.shared["replicas"] or (1, None))[1]), fleet, record, folder
+            )
+    return summary(record.save(folder, "finished"), folder.location)
+
+
+def _looked_up(plan: Plan, folder: RunFolder) -> list[Work]:
+    works, inputs = [Work(job) for job in plan.jobs], Inputs()
+    places = list(dict.fromkeys(job.model[1:3] for job in plan.jobs if job.model))
+    for job in plan.jobs:
+        try:
+            inputs.of(job)
+        except InputError as error:
+            raise InputError(f"{job.evaluation}: {error}") from None
+    with ThreadPoolExecutor(16) as pool:
+        found = dict(zip(places, pool.map(lambda place: find_model(*place), places), strict=True))
+        for work in works:
+            if isinstance(own := work.job.model and found[work.job.model[1:3]], Exception):
+                work.fail(own)
+            else:
+                work.checkpoint = own or None
+        list(pool.map(lambda work: work.state == "failed" or work.look_up(inputs, folder), works))
+    return works
+
+
+def _sweep(scheduler: Scheduler, fleet: Fleet, record: "_Record", folder: RunFolder) -> None:
+    try:
+        saved = time.monotonic()
+        record.save(folder, "running")
+        while scheduler.advance():
+            if scheduler.changed.wait(1):
+                scheduler.changed.clear()
+                time.sleep(0.02)  # for the thread that said so to end
+            if time.monotonic() - saved > BEAT_SECONDS:
+                saved = time.monotonic()
+                record.save(folder, "running")
+    except BaseException:
+        last = record.now("stopped")  # before the stop makes the running jobs fail
+        fleet.stop()
+        scheduler.wait()
+        folder.write_json(record.name, last)
+        raise
+
+
+class _Record:
+    """Each driver has a file of its own, so two on one folder never write to the same."""
+
+    def __init__(self, plan: Plan, settings: SweepSettings, works: list[Work], fleet: Fleet) -> None:
+        self.name = f"sweeps/{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+        self._works, self._fleet = works, fleet
+        self._fixed = {
+            "plan": settings.plan,
+            "stagewise": __version__,
+            "started": time.time(),
+            "chosen": plan.chosen,
+        }
+
+    def now(self, state: str) -> dict[str, Any]:
+        own = {
+            "state": state,
+            "updated": time.time(),
+            "workers": self._fleet.state(),
+            "waits": self._fleet.waits(),
+        }
+        return self._fixed | own | {"jobs": [work.record() for work in self._works]}
+
+    def save(self, folder: RunFolder, state: str) -> dict[str, Any]:
+        folder.write_json(self.name, record := self.now(state))
+        return record

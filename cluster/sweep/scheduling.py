@@ -1,0 +1,105 @@
+"""Runs as many models side by side as the cluster holds. Each loads once for all its jobs and adapters."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from ...schemas.errors import StagewiseError
+from ...schemas.generation import Checkpoint, Needs
+from ...storage import checkpoints
+from ..fleet import Fleet, replicas_key
+from ..session import USUAL_WINDOW
+from .jobs import Work
+
+Key = TypeVar("Key")
+
+
+def _grouped(works: Iterable[Work], key: Callable[[Work], Key]) -> dict[Key, list[Work]]:
+    groups: dict[Key, list[Work]] = {}
+    for work in works:
+        groups.setdefault(key(work), []).append(work)
+    return groups
+
+
+def _started(function: Callable[..., None], *given: object) -> threading.Thread:
+    (thread := threading.Thread(target=function, args=given, daemon=True)).start()
+    return thread
+
+
+class Scheduler:
+    def __init__(self, works: Sequence[Work], fleet: Fleet, most: int | None) -> None:
+        self._fleet, self._most, self._slots = fleet, most, 1
+        groups = _grouped(
+            works, lambda work: replicas_key(work.checkpoint, work.job.settings) if work.checkpoint else ""
+        )
+        self._waiting = deque(groups.items())
+        self._running: dict[str, threading.Thread] = {}
+        self._fetched: set[str] = set()
+        self.changed = threading.Event()
+        fleet.sharers = lambda: max(1, min(self._slots, len(self._running) + len(self._waiting)))
+
+    def advance(self) -> bool:
+        """Start what there is room for. Return whether anything is left."""
+        self._running = {key: thread for key, thread in self._running.items() if thread.is_alive()}
+        if self._waiting:
+            self._slots = self._room(self._waiting[0][1][0])
+        while self._waiting and len(self._running) < self._slots and "" not in self._running:
+            key, works = self._waiting[0]
+            self._running[key] = _started(self._serve, key, works)
+            self._waiting.popleft()
+        self._fetch_ahead()
+        return bool(self._running or self._waiting)
+
+    def wait(self) -> None:
+        """After the fleet has stopped, let the jobs save what they have. A study saves as it goes."""
+        for key, thread in self._running.items():
+            thread.join(60 if key else 0)
+
+    def _room(self, next_up: Work) -> int:
+        """Models that wait are a backlog too, so an elastic cluster is asked for twice what it has."""
+        gpus = getattr(next_up.job.settings, "gpus_per_replica", None)
+        resources = self._fleet.resources(gpus is None)
+        gpus = (1 if resources.room_for(1) else 0) if gpus is None else gpus
+        room = resources.room_for(gpus) if gpus else len(resources.working_nodes)
+        return max(1, min(room * (2 if resources.can_grow else 1), self._most or 1 << 20))
+
+    def _serve(self, key: str, works: list[Work]) -> None:
+        """Adapters take turns. The commands of each run together, so one's end leaves no replica idle."""
+        needs = Needs(USUAL_WINDOW, max(work.checkpoint.rank if work.checkpoint else 0 for work in works))
+        try:
+            for own in _grouped(works, lambda work: work.checkpoint and work.checkpoint.identity).values():
+                # Jobs of one command may share work, which the later one then finds done.
+                lanes = _grouped(own, lambda work: key and work.job.command).values()
+                for thread in [_started(self._run, lane, needs) for lane in lanes]:
+                    thread.join()
+        finally:
+            self._fleet.release(key)
+            self.changed.set()
+
+    def _run(self, works: list[Work], needs: Needs) -> None:
+        with suppress(StagewiseError):
+            for work in works:
+                self._fleet.check()
+                work.run(self._fleet, needs)
+
+    def _fetch_ahead(self) -> None:
+        """A model that waits is fetched to the nodes of the running one whose place it will likely take."""
+        for running, (key, works) in zip(self._running, self._waiting, strict=False):
+            if key not in self._fetched and works[0].checkpoint and (nodes := self._fleet.nodes(running)):
+                import ray
+
+                from ..shipping import shipping
+
+                self._fetched.add(key)
+                for node in nodes:
+                    task = ray.remote(_fetch).options(
+                        num_cpus=0, label_selector={"ray.io/node-id": node}, **shipping()
+                    )
+                    task.remote(works[0].checkpoint)
+
+
+def _fetch(checkpoint: Checkpoint) -> None:
+    with suppress(StagewiseError):  # the replica meets the same error, and reports it
+        checkpoints.fetch(checkpoint.base or checkpoint, weights=True)

@@ -1,0 +1,89 @@
+"""A crew of real Ray actors around a toy worker: faults, growth and the tail."""
+
+import os
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import ray
+from support import wait_until
+
+from stagewise import RunError
+from stagewise.cluster import staffing
+from stagewise.cluster.crew import Crew
+from stagewise.cluster.pump import pump
+from stagewise.cluster.resources import Resources
+from stagewise.schemas.errors import WorkerLost
+
+ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+
+
+class Toy:
+    capacity = 40
+
+    def __init__(self):
+        self.submit = lambda task, pool=ThreadPoolExecutor(1): pool.submit(self.work, task)  # noqa: B008
+
+    def work(self, task):
+        if task == "exit":
+            os._exit(1)
+        if task == "raise":
+            raise ValueError("a bad item")
+        if isinstance(task, Path) and not task.exists():
+            task.touch()
+            raise WorkerLost("its engine died")
+        time.sleep(task(os.getpid()) if callable(task) else 0)
+        return os.getpid()
+
+    def close(self):
+        pass
+
+
+class Listed:
+    def __init__(self, tasks):
+        self.tasks, self.answers = enumerate(tasks), []
+
+    def take(self):
+        return next(self.tasks, None)
+
+    def done(self, tag, answer):
+        self.answers.append((tag, answer))
+
+    def name(self, tag):
+        return f"item {tag}"
+
+
+def crew_of(least, most):
+    crew = Crew("toy", Toy, staffing.Staffing(Resources.now(), (least, most), gpus=0))
+    crew.open(lambda toy: (toy.capacity, None))
+    crew.expect(None)
+    return closing(crew)
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"), [("exit", "it ended its toy"), ("raise", "ValueError: a bad item")]
+)
+def test_an_item_that_always_fails_is_named_and_costs_no_other(one_ray, bad, cause):
+    stage = Listed([0] * 5 + [bad] + [0] * 20)
+    with crew_of(1, 1) as crew, pytest.raises(RunError, match=f"1 task.*item 5: .*{cause}"):
+        pump([(stage, crew)], lambda: None)
+    assert sorted(tag for tag, _ in stage.answers) == [at for at in range(26) if at != 5]
+
+
+def test_a_worker_that_dies_inside_its_actor_is_replaced(one_ray, tmp_path):
+    with crew_of(1, 1) as crew:
+        assert crew.submit(0).result(60) != crew.submit(tmp_path / "once").result(60)
+
+
+def test_an_idle_actor_takes_over_what_a_slow_one_has_not_begun_and_is_then_let_go(one_ray, monkeypatch):
+    with crew_of(2, 2) as crew:
+        wait_until(lambda: crew.state()["ready"] == 2)
+        slow = crew.submit(0).result(60)
+        futures = [crew.submit(lambda pid: 0.15 * (pid == slow)) for _ in range(80)]
+        assert [future.result(60) for future in futures].count(slow) < 32
+        monkeypatch.setattr(staffing, "IDLE_SECONDS", 0.2)
+        crew.staffing._pool = (1, 2)
+        wait_until(lambda: crew.state()["ready"] == 1, 20)

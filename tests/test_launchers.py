@@ -1,0 +1,76 @@
+"""Sweeps under Ray's real autoscaler and Ray Jobs, and on a real S3 server. All stay on loopback."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import write_sweep
+
+pytestmark = pytest.mark.launcher
+
+
+def inside(shared, *command, **environment):
+    """Run one of the scripts in tests/launchers/, in a network of its own."""
+    tools = shared.parent / "tools"
+    words = [
+        tools / "loopback-only",
+        sys.executable,
+        *(tools / own if own == "autoscaling-cluster" else own for own in command),
+    ]
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    done = subprocess.run(
+        words, capture_output=True, text=True, timeout=900, env=os.environ | environment | {"PATH": path}
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return json.loads(done.stdout.splitlines()[-1]), done.stdout + done.stderr
+
+
+def script(name):
+    return Path(__file__).with_name("launchers") / f"{name}.py"
+
+
+def test_a_sweep_grows_an_empty_cluster_and_lets_it_go(shared, tiny_model):
+    write_sweep([tiny_model], n=1200)
+    found, printed = inside(shared, "autoscaling-cluster", sys.executable, script("watched"))
+    assert found == {"first": 0, "most": 2, "last": 0, "states": {"done": 3}} and "Waiting for" in printed
+
+
+def test_a_detached_sweep_takes_its_inputs_along(shared, tiny_model):
+    write_sweep([tiny_model], n=2)
+    assert inside(shared, script("detached"))[0] == {"done": 3}
+
+
+def test_models_adapters_inputs_and_the_run_folder_may_be_on_s3(shared, tiny_model, save_adapter):
+    if not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS")
+    save_adapter("adapter", 1)
+    write_sweep(
+        [{"model": "s3://bucket/models/step-*", "adapters": "s3://bucket/adapter"}],
+        n=2,
+        texts="s3://bucket/texts/",
+    )
+    keys = {
+        "AWS_ACCESS_KEY_ID": "tester",
+        "AWS_SECRET_ACCESS_KEY": "s3cr3t-of-the-test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+    }
+    keys |= {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ENDPOINT_URL": "http://127.0.0.1:8333",
+        "XDG_CACHE_HOME": os.path.abspath("cache"),
+    }
+    found, printed = inside(shared, script("stored"), tiny_model, **keys)
+    assert found == {
+        "states": {"done": 6},
+        "again": {"done": 6},
+        "changed": {"done": 3, "waiting": 3},
+        "samples": 4,
+    }
+    assert len(list(Path("cache").rglob("*.safetensors"))) == 2
+    assert "s3cr3t" not in printed and not any(
+        b"s3cr3t" in file.read_bytes() for file in Path("copy").rglob("*.*")
+    )
