@@ -25,7 +25,13 @@ from .schemas.settings.scoring import (
     PerplexitySettings,
     SimilaritySettings,
 )
-from .schemas.settings.sweeps import StatusSettings, SweepSettings
+from .schemas.settings.sweeps import (
+    CompareSettings,
+    InitSettings,
+    ReportSettings,
+    StatusSettings,
+    SweepSettings,
+)
 
 Arguments = ParamSpec("Arguments")
 Settings = TypeVar("Settings")
@@ -173,6 +179,30 @@ def run(settings: SweepSettings) -> Result:
 def status(settings: StatusSettings) -> Result:
     """Show a run's progress, rates and failures, from its folder alone."""
     from .cluster.sweep.status import run
+
+    return run(settings)
+
+
+@_takes(InitSettings)
+def init(settings: InitSettings) -> Result:
+    """Write a commented starter plan."""
+    from .cluster.sweep.init import run
+
+    return run(settings)
+
+
+@_takes(CompareSettings)
+def compare(settings: CompareSettings) -> Result:
+    """Say whether one run is better than another, and list the items that flipped."""
+    from .cluster.verdicts.compare import run
+
+    return run(settings)
+
+
+@_takes(ReportSettings)
+def report(settings: ReportSettings) -> Result:
+    """Write one file that says whether each stage helped."""
+    from .cluster.verdicts.report import run
 
     return run(settings)
 

@@ -17,8 +17,10 @@ from .. import (
     bench,
     cloze,
     code,
+    compare,
     doctor,
     execute,
+    init,
     overlap,
     perplexity,
     prune,
@@ -30,6 +32,7 @@ from .. import (
     similarity,
     status,
 )
+from .._commands import report
 from ..report.terminal import diagnosis_lines, printable, result_lines
 from .options import AsJson, parameters
 
@@ -79,6 +82,9 @@ for _function in (
     select,
     run,
     status,
+    init,
+    compare,
+    report,
 ):
     _add(_function)
 

@@ -81,7 +81,7 @@ def conclude(
             others = json.dumps(
                 {key: value for key, value in (graded.fields | alike).items() if value != graded.text}
             )
-            identity = str(problem.task_id), problem.key, number
+            identity = str(problem.task_id), problem.key, number, problem.description or problem.prompt
             yield *identity, graded.text, verdict.passed, verdict.result, *verdict, others
 
     with items.writing(settings.items) as write_item:

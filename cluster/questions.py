@@ -58,7 +58,7 @@ def run(
     for line, answer in zip(graded.lines, answers, strict=True):
         line |= {key: getattr(answer, key) for key in ("dropped_shots", "lost_bytes") if getattr(answer, key)}
     write_items(settings.items, graded.lines)
-    folder.write_table(name, tables.ITEMS, map(_row, graded.keys, graded.lines))
+    folder.write_table(name, tables.ITEMS, map(_row, graded.marks, graded.lines))
     losses = {
         "lost_shots": ("lost shots", sum(answer.dropped_shots > 0 for answer in answers)),
         "lost_text": ("lost the start of their text", sum(answer.lost_bytes > 0 for answer in answers)),
@@ -78,12 +78,12 @@ def run(
     return result
 
 
-def _row(key: str, line: dict[str, Any]) -> tuple[Any, ...]:
+def _row(mark: tuple[Any, ...], line: dict[str, Any]) -> tuple[Any, ...]:
     category, prediction = (
         None if line.get(key) is None else str(line[key]) for key in ("category", "prediction")
     )
     return (
-        key,
+        *mark,
         category,
         prediction,
         line["correct"],

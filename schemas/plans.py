@@ -49,7 +49,6 @@ class Job:
     evaluation: str  # its name, with the values of its grid
     settings: Any
     model: Model | None = None  # a study has none
-    of: str = ""  # the evaluation whose items an overlap job looks for
 
     @property
     def name(self) -> str:

@@ -86,7 +86,9 @@ class Assessment(NamedTuple):
 
     metrics: dict[str, Metric]
     groups: dict[str, Scores]
-    keys: list[str]  # of the items
+    marks: list[
+        tuple[str, str, str, float]
+    ]  # each item's key and text, its main metric and its score in that
     lines: list[dict[str, Any]]  # for each item, its own fields and its grade
     notes: list[str]
     settings: dict[str, Any]

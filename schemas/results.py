@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from .grading import Verdict
 
+REGRESSION = 3  # the exit status for one
+
 
 @dataclass(frozen=True)
 class Metric:

@@ -29,6 +29,7 @@ RESULTS = pa.schema(
         ("task_id", _TEXT),
         ("problem_key", _TEXT),
         ("sample", pa.int32()),
+        ("prompt", _TEXT),
         ("completion", _TEXT),
         ("passed", pa.bool_()),
         ("result", _TEXT),
@@ -67,6 +68,9 @@ DOCUMENTS = pa.schema(
 ITEMS = pa.schema(
     [
         ("item_key", _TEXT),
+        ("prompt", _TEXT),
+        ("metric", _TEXT),
+        ("score", pa.float64()),
         ("category", _TEXT),
         ("prediction", _TEXT),
         ("correct", pa.bool_()),

@@ -20,20 +20,21 @@ def last_sweep(folder: RunFolder) -> dict[str, Any]:
     if names := folder.names("sweeps", "json"):
         return folder.read_json(names[-1]) or {}
     found = {name: folder.read_json(name) or {} for name in folder.names("results", "json")}
-    jobs: dict[str, dict[str, Any]] = {}
-    for name in sorted(found, key=lambda name: found[name].get("written", 0)):
-        job = as_job(name, found[name])
-        while job["name"] in jobs:  # the same model and input, with other settings
-            job |= {key: job[key] + "'" for key in ("name", "evaluation")}
-        jobs[job["name"]] = job
-    return {"state": "finished", "chosen": {}, "jobs": list(jobs.values())}
+    jobs = [
+        as_job(name, found[name]) for name in sorted(found, key=lambda name: found[name].get("written", 0))
+    ]
+    latest = {job["name"]: job for job in jobs}  # of one model and one input
+    return {"state": "finished", "chosen": {}, "jobs": list(latest.values())}
 
 
 def as_job(name: str, result: dict[str, Any]) -> dict[str, Any]:
     settings, command = result["settings"], result["command"]
     source = next(filter(None, map(settings.get, _INPUTS)), "")
-    evaluation = f"{command} {split_name(str(source).rstrip('/'))[0]}".strip()
-    model = settings.get("samples") if command == "execute" else settings.get("weights") and settings["model"]
+    model = settings.get("weights") and command != "prune" and settings["model"]
+    if command in ("execute", "similarity"):  # a file stands for its model
+        model = settings.get("samples") or settings.get("pairs") or command
+    source = "" if command == "similarity" else split_name(str(source).rstrip("/"))[0]
+    evaluation = f"{'code' if command == 'execute' else command} {source}".strip()
     own = {
         "name": f"{model}: {evaluation}" if model else evaluation,
         "command": command,

@@ -5,6 +5,7 @@ import os
 import re
 import time
 import uuid
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -93,6 +94,16 @@ class RunFolder:
     def read_table(self, name: str, columns: Sequence[str] | None = None) -> Any:
         with self._reading(f"{self._root}/{name}.parquet") as stream:
             return pq.ParquetFile(stream).read(columns)
+
+    def read_rows(self, name: str, places: Sequence[int]) -> list[dict[str, Any]]:
+        """Read only the row groups that hold these rows, which are in order."""
+        with self._reading(f"{self._root}/{name}.parquet") as stream:
+            file, found, end = pq.ParquetFile(stream), [], 0
+            for group in range(file.num_row_groups):
+                start, end = end, end + file.metadata.row_group(group).num_rows
+                if own := places[bisect_left(places, start) : bisect_left(places, end)]:
+                    found += file.read_row_group(group).take([place - start for place in own]).to_pylist()
+            return found
 
     def write_table(self, name: str, schema: Any, rows: Iterable[Sequence[Any]]) -> None:
         rows = iter(rows)

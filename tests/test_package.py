@@ -29,7 +29,7 @@ def imports(file):
 def test_imports_point_one_way(folder):
     for file in (ROOT / folder).rglob("*.py"):
         for level, name in imports(file):
-            if level == len(file.relative_to(ROOT).parts) and name:
+            if level == len(file.relative_to(ROOT).parts) and name not in ("", "_commands"):
                 assert LAYERS[name] < LAYERS[folder], file
             assert level or folder == "cluster" or name not in ("ray", "torch", "transformers", "vllm"), file
 

@@ -1,8 +1,10 @@
 """Draws one token a row, each with its own random stream, so that no sample depends on its neighbours."""
 
+import math
 from collections.abc import Sequence
 from random import Random
 
+import numpy as np
 import torch
 
 from ...schemas.generation import Sampling
@@ -26,13 +28,26 @@ def draw(logits: torch.Tensor, settings: Sequence[Sampling], streams: Sequence[R
     weights = (scores - best[rows, None]).div_(column([max(settings[at].temperature, 1e-6) for at in rows]))
     weights = weights.clamp_(min=-80).exp_()  # the floor keeps out denormal numbers, which are slow
     nucleus = weights.sum(dim=1, keepdim=True) * column([settings[at].top_p for at in rows])
+    side = math.isqrt(weights.shape[1] - 1) + 1
+    weights = torch.nn.functional.pad(weights, (0, side * side - weights.shape[1]))
     while rows:
-        sums = weights.cumsum(dim=1)
-        points = sums[:, -1:] * column([1 - streams[at].random() for at in rows])
-        picks = torch.searchsorted(sums, points).clamp_(max=weights.shape[1] - 1)
+        picks = _race(weights.view(len(rows), side, side), [streams[at] for at in rows])[:, None]
         tokens[rows] = picks[:, 0]
         weights = weights.mul_(weights > weights.gather(1, picks))
         outside = (weights.sum(dim=1, keepdim=True) >= nucleus)[:, 0]
         rows = [at for at, again in zip(rows, outside.tolist(), strict=True) if again]
         weights, nucleus = weights[outside], nucleus[outside]
     return tokens.tolist()
+
+
+def _race(weights: torch.Tensor, streams: Sequence[Random]) -> torch.Tensor:
+    """Choose a block, and then a token in it, each by its weight over an exponential waiting time.
+
+    A point in a running sum would be cheaper, but the last bits of the weights, which vary with the batch,
+    add up along that sum and move the point to another token once in a few thousand draws.
+    """
+    count, side, _ = weights.shape
+    bits = np.frombuffer(b"".join(stream.randbytes(8 * side) for stream in streams), "<u4")
+    waits = torch.from_numpy(-np.log((bits + 0.5) / 2**32)).to(weights).view(count, 2, side)
+    blocks = (weights.sum(2) / waits[:, 0]).argmax(1)
+    return blocks * side + (weights[torch.arange(count), blocks] / waits[:, 1]).argmax(1)

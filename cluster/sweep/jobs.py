@@ -99,7 +99,7 @@ class Work:
     def record(self) -> dict[str, Any]:
         job, model = self.job, self.job.model
         own = {"name": job.name, "command": job.command.replace("_", "-"), "evaluation": job.evaluation}
-        own |= {"model": model.name, "stage": model.stage} if model else {"of": job.of}
+        own |= {"model": model.name, "stage": model.stage, "location": model.location} if model else {}
         progress = {"progress": self.progress.counts()} if self.state == "running" else {}
         return own | {"state": self.state} | self.facts | progress
 

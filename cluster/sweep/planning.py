@@ -103,11 +103,11 @@ def _chosen(entry: Entry, models: list[Model]) -> str:
     return name
 
 
-def _study(command: str, name: str, entry: Entry, given: dict[str, Any], reader: Reader, of: str = "") -> Job:
+def _study(command: str, name: str, entry: Entry, given: dict[str, Any], reader: Reader) -> Job:
     kind = plans.STUDIES[command]
     own = {} if entry.value is True else entry.fields(plans.options_of(kind))
     given = {key: value for key, value in given.items() if key not in ("limit", "workers")}
-    return Job(command, name, settle(kind, given | reader.values(own), own | {"": entry}), of=of)
+    return Job(command, name, settle(kind, given | reader.values(own), own | {"": entry}))
 
 
 def _select(entry: Entry, models: list[Model], reader: Reader, shared: dict[str, Any]) -> Job:
@@ -147,5 +147,4 @@ def _data_jobs(
                     entry,
                     given | {"benchmark": benchmark},
                     reader,
-                    each.name,
                 )

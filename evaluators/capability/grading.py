@@ -34,13 +34,15 @@ def grade(
     for at, item in enumerate(items):
         categories.setdefault(item.category or "other", []).append(at)
     pairs = {at: pair for pair, at in enumerate(open_places)}
-    groups, mains = {}, []
+    groups, mains, marks = {}, [], {}
     for category, places in categories.items():
         found = _shares([added[at] for at in places], [bool(items[at].choices) for at in places])
         if own := [pairs[at] for at in places if at in pairs]:
             found |= comparison.metrics(seed, own)
         groups[category] = Scores(found, len(places))
-        mains.append(bounded_mean([_main_score(added[at], "number_match" in found) for at in places]))
+        for at in places:
+            marks[at] = items[at].key, _shown(items[at]), *_main_score(added[at], "number_match" in found)
+        mains.append(bounded_mean([marks[at][3] for at in places]))
     names = dict.fromkeys(name for scores in groups.values() for name in scores.metrics)
     overall = {
         name: average([g.metrics[name] for g in groups.values() if name in g.metrics]) for name in names
@@ -53,7 +55,7 @@ def grade(
     return Assessment(
         {"average": average(mains)} | overall if is_suite else overall,
         groups if is_suite else {},
-        [item.key for item in items],
+        [marks[at] for at in range(len(items))],
         lines,
         _notes(added) + (comparison.notes() if open_places else []),
         {"methods": sorted(set(methods))} | (comparison.described() if open_places else {}),
@@ -102,8 +104,19 @@ def _shares(lines: list[dict[str, Any]], have_choices: list[bool]) -> dict[str, 
     }
 
 
-def _main_score(line: dict[str, Any], by_number: bool) -> float:
-    return float(line["rouge_l"] if "rouge_l" in line and not by_number else line["correct"])
+def _main_score(line: dict[str, Any], by_number: bool) -> tuple[str, float]:
+    if "exact_match" not in line:
+        return "accuracy", float(line["correct"])
+    return ("number_match", float(line["correct"])) if by_number else ("rouge_l", float(line["rouge_l"]))
+
+
+def _shown(item: Item) -> str:
+    choices = [
+        f"{ascii_uppercase[at]}. {text}" + " ✓" * (at == item.right) for at, text in enumerate(item.choices)
+    ]
+    return "\n".join(
+        filter(None, (item.passage, item.question, *choices, *(f"✓ {own}" for own in item.references)))
+    )
 
 
 def _notes(lines: list[dict[str, Any]]) -> list[str]:

@@ -100,4 +100,7 @@ def grade(items: Sequence[Cloze], answers: Sequence[Answer]) -> Assessment:
     metrics = {"accuracy": bounded_mean([line["correct"] for line in lines])}
     if nats.count == len(items):
         metrics["perplexity"] = exponential(nats.metric())
-    return Assessment(metrics, {}, [item.key for item in items], lines, [], {})
+    marks = [
+        (i.key, i.whole, "accuracy", float(line["correct"])) for i, line in zip(items, lines, strict=True)
+    ]
+    return Assessment(metrics, {}, marks, lines, [], {})

@@ -92,7 +92,7 @@ class Forecast:
     def gain(self) -> Metric:
         """Return the share by which twice the data would lower the largest run's loss."""
         centre = max(self._fall(self.point)[0], 1e-12)
-        scatter = self._widening * self.noise / np.sqrt(len(self.loss))
+        scatter = min(self._widening, 2) * self.noise / np.sqrt(len(self.loss))
         doubt = _Z * max(float(_spread(self._fall(self._resampled))), self._drift)
         # A law of the wrong shape misjudges the size of a fall, but only scatter casts doubt on its sign.
         low = min(centre - _Z * scatter, centre * np.exp(-doubt / centre))

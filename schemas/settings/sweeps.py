@@ -1,5 +1,7 @@
 """The settings of the commands that run plans and read run folders."""
 
+from typing import Literal
+
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
@@ -23,3 +25,33 @@ class SweepSettings:
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
 class StatusSettings:
     run: Location = Field(kw_only=False, description="A run folder.")
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class InitSettings:
+    plan: Location = Field(default="plan.yaml", kw_only=False, description="The file to write.")
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class VerdictSettings:
+    lang: Literal["en", "zh"] = Field(default="en", description="English or Chinese.")
+    fail_on_regression: bool = Field(default=False, description="Exit with status 3 if any score regressed.")
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class CompareSettings(VerdictSettings):
+    a: Location = Field(
+        kw_only=False, description="The earlier run: a folder, FOLDER#MODEL, or a result's file."
+    )
+    b: Location = Field(kw_only=False, description="The later run.")
+    items: Location | None = Field(default=None, description="Write each item that flipped to this file.")
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class ReportSettings(VerdictSettings, StatusSettings):
+    out: Location | None = Field(
+        default=None, description="The file. By default report.html in the run folder."
+    )
+    format: Literal["html", "md", "csv", "json"] | None = Field(
+        default=None, description="html, md, csv or json. By default, the ending of --out."
+    )

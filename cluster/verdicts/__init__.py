@@ -1,0 +1,1 @@
+"""`compare` and `report`, which read run folders."""

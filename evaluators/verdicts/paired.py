@@ -1,0 +1,94 @@
+"""Paired tests, their correction, and how small a change they can find."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import bdtrc, gammaln, ndtr, ndtri
+
+from ..scaling.dual import Array
+
+LEVEL, POWER = 0.05, 0.8
+_GRID, _MOST_EXACT = 128, 1000
+_MOST_SUMMED = 300  # differing items up to which power is summed exactly
+_MOST_ITEMS = 10**7
+# A change is taken to turn items for the better, and this share of it to spare others that chance
+# turns worse.
+_SPARED = 0.25
+
+
+def p_value(differences: Array) -> float:
+    """The two-sided sign-flip test of their sum. For right-or-wrong items it is McNemar's exact test."""
+    own = differences[np.abs(differences) > 1e-9 / max(1, len(differences))]
+    if not len(own):
+        return 1.0
+    if len(own) > _MOST_EXACT:
+        return float(2 * ndtr(-abs(own.sum()) / math.sqrt(own @ own)))
+    steps = np.ceil(np.abs(own) / np.abs(own).max() * _GRID - 1e-6).astype(int)
+    steps //= np.gcd.reduce(steps)
+    # The distribution of the sum of a random half of the steps, from its Fourier transform.
+    size = 1 << int(steps.sum()).bit_length()
+    turns, transform = np.exp(-2j * np.pi * np.arange(size // 2 + 1) / size), np.ones(size // 2 + 1, complex)
+    for step, count in zip(*np.unique(steps, return_counts=True), strict=True):
+        transform *= ((1 + turns**step) / 2) ** count
+    smaller = min(steps[own > 0].sum(), steps[own < 0].sum())
+    return float(np.clip(2 * np.fft.irfft(transform, size)[: smaller + 1].sum(), 1e-15, 1))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
+    return [min(1.0, float(value)) for value in adjusted]
+
+
+class Sensitivity:
+    """Each item is taken to move up or down by one usual step, or to stay, as often as these did."""
+
+    def __init__(self, differences: Array, comparisons: int, widest: float | None) -> None:
+        """`widest` is the range of a score. With no differences to go by, that is the step."""
+        self._count, self._level = len(differences), LEVEL / comparisons
+        moved = np.abs(differences).sum()
+        self._step = float(differences @ differences / moved) if moved > 1e-9 else widest or 0.0
+        self._noise = 0.0  # the chance of a move in each direction between equal models
+        if moved > 1e-9:
+            self._noise = (moved - (1 - 2 * _SPARED) * abs(differences.sum())) / self._step / self._count / 2
+
+    def detectable(self) -> float | None:
+        """Return the least change that is found four times in five, or None if none is."""
+        if not self._step or self._power(self._count, 1) < POWER:
+            return None
+        low, high = 0.0, 1.0
+        for _ in range(14):
+            middle = (low + high) / 2
+            low, high = (middle, high) if self._power(self._count, middle) < POWER else (low, middle)
+        return high * self._step
+
+    def items_needed(self, change: float) -> int | None:
+        if not self._step:
+            return None
+        share, low, high = min(1, change / self._step), 1, _MOST_ITEMS
+        while high > low * 1.02 + 1:
+            middle = math.ceil(math.sqrt(low * high))
+            low, high = (middle, high) if self._power(middle, share) < POWER else (low, middle)
+        return high if high < _MOST_ITEMS else None
+
+    def _power(self, count: int, change: float) -> float:
+        down = min(max(0.0, self._noise - _SPARED * change), (1 - change) / 2)
+        moving = min(change + 2 * down, 1 - 1e-12)
+        if count * moving > _MOST_SUMMED / 2:
+            reach = change * math.sqrt(count) + ndtri(self._level / 2) * math.sqrt(moving)
+            return float(ndtr(reach / math.sqrt(max(moving - change**2, 1e-12))))
+        moved = np.arange(min(count, _MOST_SUMMED) + 1)
+        ways = gammaln(count + 1) - gammaln(moved + 1) - gammaln(count - moved + 1)
+        chances = np.exp(ways + moved * math.log(moving) + (count - moved) * math.log1p(-moving))
+        return float(chances @ bdtrc(_too_few(self._level)[moved], moved, min(1, (change + down) / moving)))
+
+
+@lru_cache(maxsize=16)
+def _too_few(level: float) -> Array:
+    """For each number of moves, the most upward ones that the test still puts down to chance."""
+    moved = np.arange(_MOST_SUMMED + 1)
+    tails = bdtrc(np.minimum(moved[None], moved[:, None]), moved[:, None], 0.5)
+    return np.asarray((tails <= level / 2).argmax(1))
