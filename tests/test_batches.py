@@ -12,6 +12,7 @@ from stagewise.cluster.engines.batch import PromptBatch
 from stagewise.cluster.engines.loading import load_model, make_batch, opened
 from stagewise.cluster.engines.slots import SlotBatch
 from stagewise.schemas.generation import Sampling, Span
+from stagewise.schemas.keys import digest
 
 SIZES = {"vocab_size": 64, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 SIZES |= {"initializer_range": 0.2, "pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 0}
@@ -102,7 +103,7 @@ def test_tokens_follow_the_nucleus_distribution(temperature, top_p):
     chances = (logits / temperature).softmax(0)
     inside = torch.tensor([chances[chances > chance].sum() < top_p for chance in chances])
     expected = chances * inside / chances[inside].sum()
-    streams = [Random(seed) for seed in range(count)]
+    streams = [Random(int(digest(number), 16)) for number in range(count)]  # hashed, as real seeds are
     drawn = Counter(sampler.draw(logits.repeat(count, 1), [Sampling(temperature, top_p, 1)] * count, streams))
     assert set(drawn) == set(inside.nonzero()[:, 0].tolist())
     assert [drawn[token] / count for token in range(5)] == pytest.approx(expected.tolist(), abs=0.012)

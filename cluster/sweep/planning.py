@@ -118,7 +118,6 @@ def _select(entry: Entry, models: list[Model], reader: Reader, shared: dict[str,
         entry,
         shared | {"candidates": candidates},
         reader,
-        models[0].stage,
     )
 
 

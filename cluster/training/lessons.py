@@ -21,6 +21,7 @@ from ..mapping import mapping
 MOST_CHARACTERS = 1 << 30
 _HELD_SHARE, _HELD_CHARACTERS = 0.1, 1 << 20
 _LEAKED = 0.5  # of a held-out text, in one training document
+_TEMPLATED = 0.9  # if this share looks leaked, the data follows a template, and only whole copies count
 _TINY = {
     "model_type": "llama",
     "hidden_size": 64,
@@ -66,9 +67,10 @@ def read_lessons(source: object, settings: Any) -> Lessons:
     lessons, texts = list(training.values()), [text_of(lesson) for lesson in training.values()]
     sought = [letters.bare(text_of(lesson)) for lesson in held.values()]
     with mapping(None, threads=True) as mapper:
-        leaked = {
-            leak.text for leaks in mapper(Index(sought, _LEAKED).search, in_batches(texts)) for leak in leaks
-        }
+        leaks = [leak for own in mapper(Index(sought, _LEAKED).search, in_batches(texts)) for leak in own]
+    leaked = {leak.text for leak in leaks}
+    if len(leaked) > _TEMPLATED * len(held):
+        leaked = {leak.text for leak in leaks if leak.share == 1}
     known = set(texts)
     leaked |= {at for at, lesson in enumerate(held.values()) if text_of(lesson) in known}
     clean = [lesson for at, lesson in enumerate(held.values()) if at not in leaked]

@@ -13,9 +13,6 @@ LEVEL, POWER = 0.05, 0.8
 _GRID, _MOST_EXACT = 128, 1000
 _MOST_SUMMED = 300  # differing items up to which power is summed exactly
 _MOST_ITEMS = 10**7
-# A change is taken to turn items for the better, and this share of it to spare others that chance
-# turns worse.
-_SPARED = 0.25
 
 
 def p_value(differences: Array) -> float:
@@ -53,7 +50,8 @@ class Sensitivity:
         self._step = float(differences @ differences / moved) if moved > 1e-9 else widest or 0.0
         self._noise = 0.0  # the chance of a move in each direction between equal models
         if moved > 1e-9:
-            self._noise = (moved - (1 - 2 * _SPARED) * abs(differences.sum())) / self._step / self._count / 2
+            real = max(0.0, abs(differences.sum()) - math.sqrt(differences @ differences))  # beyond chance
+            self._noise = (moved - real) / 2 / (self._step * self._count - real)
 
     def detectable(self) -> float | None:
         """Return the least change that is found four times in five, or None if none is."""
@@ -75,7 +73,9 @@ class Sensitivity:
         return high if high < _MOST_ITEMS else None
 
     def _power(self, count: int, change: float) -> float:
-        down = min(max(0.0, self._noise - _SPARED * change), (1 - change) / 2)
+        down = self._noise * (
+            1 - change
+        )  # the change moves its share of the items up, and chance moves the rest
         moving = min(change + 2 * down, 1 - 1e-12)
         if count * moving > _MOST_SUMMED / 2:
             reach = change * math.sqrt(count) + ndtri(self._level / 2) * math.sqrt(moving)
