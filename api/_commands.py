@@ -37,6 +37,8 @@ Arguments = ParamSpec("Arguments")
 Settings = TypeVar("Settings")
 Outcome = TypeVar("Outcome")
 
+COMMANDS: dict[str, Callable[..., Any]] = {}  # by their names on the command line
+
 
 def _takes(
     kind: Callable[Arguments, Settings],
@@ -52,6 +54,7 @@ def _takes(
 
         vars(command)["__signature__"] = signature.replace(return_annotation=run.__annotations__["return"])
         vars(command)["settings"] = kind
+        COMMANDS[run.__name__.replace("_", "-")] = command
         return command
 
     return decorate

@@ -11,28 +11,7 @@ from typing import Any
 
 import typer
 
-from .. import (
-    Result,
-    StagewiseError,
-    bench,
-    cloze,
-    code,
-    compare,
-    doctor,
-    execute,
-    init,
-    overlap,
-    perplexity,
-    prune,
-    prune_study,
-    run,
-    scaling,
-    scaling_study,
-    select,
-    similarity,
-    status,
-)
-from .._commands import report
+from .. import Result, StagewiseError, _commands, doctor
 from ..report.terminal import diagnosis_lines, printable, result_lines
 from .options import AsJson, parameters
 
@@ -52,7 +31,7 @@ def _show(json: bool, data: dict[str, Any], lines: list[str]) -> None:
     print(dumps(data) if json else "\n".join(map(printable, lines)))
 
 
-def _add(function: Callable[..., Result]) -> None:
+def _add(name: str, function: Callable[..., Result]) -> None:
     def command(**options: Any) -> None:
         json = options.pop("json")
         try:
@@ -63,30 +42,14 @@ def _add(function: Callable[..., Result]) -> None:
         _show(json, result.to_dict(), result_lines(result))
         raise typer.Exit(result.exit_status)
 
-    vars(command)["__signature__"] = inspect.Signature(parameters(vars(function)["settings"]))
-    app.command(function.__name__.replace("_", "-"), help=function.__doc__)(command)
+    # Making every command's options would take a tenth of the time to start.
+    options = parameters(vars(function)["settings"]) if name in sys.argv else []
+    vars(command)["__signature__"] = inspect.Signature(options)
+    app.command(name, help=function.__doc__)(command)
 
 
-for _function in (
-    code,
-    execute,
-    perplexity,
-    cloze,
-    bench,
-    similarity,
-    scaling,
-    scaling_study,
-    prune,
-    prune_study,
-    overlap,
-    select,
-    run,
-    status,
-    init,
-    compare,
-    report,
-):
-    _add(_function)
+for _name, _function in _commands.COMMANDS.items():
+    _add(_name, _function)
 
 
 @app.command("doctor", help=doctor.__doc__)

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from queue import Empty, SimpleQueue
@@ -15,42 +14,18 @@ from typing import Any, Generic, TypeVar
 
 import ray
 
-from ..schemas.errors import InputError, RunError, StagewiseError, TaskError, WorkerLost
-from .host import BEGUN_SHARE, Failure
-from .staffing import Post, Staffing
+from ..schemas.errors import DeadlyTask, InputError, RunError, TaskError, WorkerLost
+from .faults import LOST, brief, explained
+from .host import Failure
+from .members import Member, Order
+from .staffing import Staffing
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
 _ATTEMPTS = 3
-_LOST = (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError, WorkerLost)
 _TICK_SECONDS = 0.5
 _FEEDING_SECONDS = 0.002  # between rounds, for each member, so that tasks go in batches
-
-
-@dataclass(slots=True)
-class _Order:
-    task: Any
-    future: Future[Any]
-    weight: int
-    failures: int = 0
-    losses: int = 0  # of actors that held it
-
-    @property
-    def goes_alone(self) -> bool:
-        """Only then does a further loss show whether this task is the cause."""
-        return self.losses >= 2
-
-
-@dataclass(eq=False)
-class _Member:
-    post: Post
-    capacity: int = 0  # until it is ready
-    load: int = 0
-    orders: dict[int, _Order] = field(default_factory=dict)
-    idle_since: float = field(default_factory=time.monotonic)
-    is_alone: bool = False
-    is_giving: bool = False
 
 
 class Crew(Generic[Task, Answer]):
@@ -59,8 +34,8 @@ class Crew(Generic[Task, Answer]):
     def __init__(self, role: str, factory: Callable[[], Any], staffing: Staffing) -> None:
         self.capacity, self.staffing = 1, staffing
         self._role, self._factory = role, factory
-        self._members: list[_Member] = []
-        self._waiting: deque[_Order] = deque()
+        self._members: list[Member] = []
+        self._waiting: deque[Order] = deque()
         self._askers: list[object] = []
         self._events: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._start: Callable[[Any], tuple[int, Any]] | None = None
@@ -93,7 +68,7 @@ class Crew(Generic[Task, Answer]):
                     if not self._failure:
                         return ray.get(reference)
                 except ray.exceptions.RayError as error:
-                    if not isinstance(error, _LOST) or (losses := losses + 1) == _ATTEMPTS:
+                    if not isinstance(error, LOST) or (losses := losses + 1) == _ATTEMPTS:
                         raise explained(self._role, error) from None
                     self._events.put(partial(self._lose, members[0], error))
                     time.sleep(_TICK_SECONDS)
@@ -115,9 +90,9 @@ class Crew(Generic[Task, Answer]):
         """Wait until one actor is ready. The others join when they can."""
         return self._first.result()
 
-    def submit(self, task: Task) -> Future[Answer]:
+    def submit(self, task: Task, withdrawn: threading.Event | None = None) -> Future[Answer]:
         future: Future[Answer] = Future()
-        self._waiting.append(_Order(task, future, self.weight(task)))
+        self._waiting.append(Order(task, future, self.weight(task), withdrawn))
         if self._failure:
             self._fail(self._failure)
         elif not self._is_roused:
@@ -176,12 +151,12 @@ class Crew(Generic[Task, Answer]):
                 self._is_roused = False
                 self._fail(explained(self._role, error))
 
-    def _when(self, member: _Member, reference: Any, then: Callable[[_Member, Any], None]) -> None:
+    def _when(self, member: Member, reference: Any, then: Callable[[Member, Any], None]) -> None:
         def event(future: Future[Any]) -> None:
             if member in self._members:  # else its tasks are another's by now
                 try:
                     then(member, future.result())
-                except _LOST as error:
+                except LOST as error:
                     self._lose(member, error)
                 except ray.exceptions.RayTaskError as error:
                     if isinstance(error.cause, InputError):
@@ -203,15 +178,15 @@ class Crew(Generic[Task, Answer]):
     def _hire(self, total: int) -> None:
         while len(self._members) < total:
             post = self.staffing.hire([member.post for member in self._members])
-            self._members.append(member := _Member(post))
+            self._members.append(member := Member(post))
             self._when(member, post.actor.node.remote(), self._placed)
 
-    def _placed(self, member: _Member, node: str) -> None:
+    def _placed(self, member: Member, node: str) -> None:
         member.post.node, member.post.is_placed = node, True
         if self._start:
             self._when(member, member.post.actor.call.remote(self._factory, self._start), self._join)
 
-    def _join(self, member: _Member, reply: tuple[int, Any]) -> None:
+    def _join(self, member: Member, reply: tuple[int, Any]) -> None:
         member.capacity, member.idle_since, self._false_starts = reply[0], time.monotonic(), 0
         self._when(member, member.post.actor.collect.remote(), self._answer)
         self._measure()
@@ -224,36 +199,24 @@ class Crew(Generic[Task, Answer]):
         capacities = [member.capacity for member in self._members]
         self.capacity = max(1, sum(capacities) * 5 // 4 + max(capacities, default=0))
 
-    def _answer(self, member: _Member, answers: list[tuple[int, Any]]) -> None:
+    def _answer(self, member: Member, answers: list[tuple[int, Any]]) -> None:
         self._when(member, member.post.actor.collect.remote(), self._answer)
         for number, answer in answers:
             if type(answer) is not Failure:
-                self._take_back(member, number).future.set_result(answer)
+                member.take_back(number).future.set_result(answer)
             elif isinstance(answer.error, WorkerLost):
                 raise answer.error
             else:
-                order = self._take_back(member, number)
+                order = member.take_back(number)
                 order.failures += 1
-                self._retry(
-                    order,
-                    answer.error,
-                    order.failures < _ATTEMPTS and not isinstance(answer.error, InputError),
-                )
+                if isinstance(answer.error, InputError):
+                    order.future.set_exception(answer.error)
+                elif order.failures < _ATTEMPTS:
+                    self._waiting.appendleft(order)
+                else:
+                    order.future.set_exception(TaskError(brief(answer.error)))
 
-    def _take_back(self, member: _Member, number: int) -> _Order:
-        order = member.orders.pop(number)
-        member.load -= order.weight
-        if not member.load:
-            member.idle_since, member.is_alone = time.monotonic(), False
-        return order
-
-    def _retry(self, order: _Order, error: BaseException, may: bool) -> None:
-        if may:
-            self._waiting.appendleft(order)
-        else:
-            order.future.set_exception(error if isinstance(error, InputError) else TaskError(_cause(error)))
-
-    def _lose(self, member: _Member, error: Exception) -> None:
+    def _lose(self, member: Member, error: Exception) -> None:
         if member not in self._members:
             return
         # A node that is taken away says nothing against its tasks, or against the model.
@@ -266,16 +229,19 @@ class Crew(Generic[Task, Answer]):
         self._dismiss(member, error)
         self._hire(min(len(self._members) + 1, self.staffing.for_tasks(None)))
 
-    def _dismiss(self, member: _Member, error: Exception | None = None) -> None:
+    def _dismiss(self, member: Member, error: Exception | None = None) -> None:
         self._members.remove(member)
         member.post.give_up()
         for order in reversed(member.orders.values()):
-            self._retry(order, RuntimeError(f"it ended its {self._role}: {error}"), order.losses < _ATTEMPTS)
+            if order.losses < _ATTEMPTS:
+                self._waiting.appendleft(order)
+            else:
+                order.future.set_exception(DeadlyTask(f"it ended its {self._role}: {error and brief(error)}"))
         self._measure()
 
     def _resize(self, now: float) -> None:
         ready = [member for member in self._members if member.capacity]
-        backlog = bool(self._waiting) or (bool(ready) and all(self._holds_back(member) for member in ready))
+        backlog = bool(self._waiting) or (bool(ready) and all(member.holds_back for member in ready))
         self._hire(self.staffing.needed(len(ready), backlog, bool(self._waiting or self._askers), now))
         # One that waits for a node goes first, and soon, or the autoscaler would start that node for nothing.
         for member in sorted(self._members, key=lambda member: member.post.is_placed) if ready else ():
@@ -283,9 +249,6 @@ class Crew(Generic[Task, Answer]):
                 member.idle_since = now
             elif self.staffing.can_spare(len(self._members), now - member.idle_since):
                 self._dismiss(member)
-
-    def _holds_back(self, member: _Member) -> bool:
-        return len(member.orders) > 1 and member.load > BEGUN_SHARE * member.capacity + 1
 
     def _feed(self) -> None:
         placed = [member for member in self._members if member.post.is_placed]
@@ -295,29 +258,17 @@ class Crew(Generic[Task, Answer]):
             (len(self._waiting) + sum(len(member.orders) for member in ready)) / max(1, len(placed))
         )
         for member in ready:
-            batch = []
-            while (
-                self._waiting
-                and not member.is_alone
-                and member.load < member.capacity
-                and len(member.orders) < fair
-            ):
-                if self._waiting[0].goes_alone and member.load:
-                    break
-                order = member.orders[number := next(self._numbers)] = self._waiting.popleft()
-                member.load, member.is_alone = member.load + order.weight, order.goes_alone
-                batch.append((number, order.weight, order.task))
-            if batch:
+            if batch := member.fill(self._waiting, fair, self._numbers):
                 self._when(member, member.post.actor.submit.remote(batch), lambda *_: None)
         if ready and not self._waiting and 4 * ready[0].load < ready[0].capacity:
             busiest = ready[-1]
-            if self._holds_back(busiest) and not busiest.is_giving:
+            if busiest.holds_back and not busiest.is_giving:
                 busiest.is_giving = True
                 self._when(busiest, busiest.post.actor.give_back.remote(), self._given_back)
 
-    def _given_back(self, member: _Member, numbers: list[int]) -> None:
+    def _given_back(self, member: Member, numbers: list[int]) -> None:
         member.is_giving = False
-        self._waiting.extendleft(self._take_back(member, number) for number in numbers)
+        self._waiting.extendleft(member.take_back(number) for number in numbers)
 
     def _fail(self, failure: BaseException) -> None:
         with self._ending:
@@ -331,15 +282,3 @@ class Crew(Generic[Task, Answer]):
 
 def _nothing() -> None:
     pass
-
-
-def _cause(error: BaseException) -> str:
-    lines = " ".join(str(error).strip().splitlines()[:3])
-    return f"{type(error).__name__}: {lines:.600}"
-
-
-def explained(role: str, error: BaseException) -> StagewiseError:
-    cause = getattr(error, "cause", None) or error
-    if isinstance(cause, StagewiseError):
-        return type(cause)(*cause.args)
-    return RunError(f"A {role} failed: {_cause(cause)} Finished work is kept, and the same command resumes.")

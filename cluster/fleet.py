@@ -33,6 +33,7 @@ class Fleet(ExitStack):
         self._crews: dict[str, Any] = {}
         self._hiring = threading.RLock()
         self._is_stopped = self.is_connected = False
+        self.fault: Exception | None = None  # of one job, that ends them all
         self.sharers: Callable[[], int] = lambda: 1  # models that run side by side
         progress.watch(self.waits)
 
@@ -102,8 +103,8 @@ class Fleet(ExitStack):
                 self.release(key)
 
     def check(self) -> None:
-        if self._is_stopped:
-            raise RunError("The run was stopped")
+        if self._is_stopped or self.fault:
+            raise RunError(str(self.fault or "The run was stopped"))
 
     def _crew(self, key: str, hire: Callable[[], Any]) -> Any:
         with self._hiring:

@@ -6,9 +6,10 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, Protocol, TypeVar
 
-from ..schemas.errors import RunError, TaskError
+from ..schemas.errors import DeadlyTask, RunError, TaskError
 
 _MOST_IN_A_ROW = 200  # failed tasks, after which the model itself is taken to be broken
+_DEADLY = 50  # what a task counts for in that if it cost a worker
 _NAMED = 3
 
 Tag = TypeVar("Tag")
@@ -57,7 +58,7 @@ def pump(lanes: list[tuple[Stage[Any, Any, Any], Any]], tick: Callable[[], None]
                     in_a_row = 0
                 except TaskError as error:
                     failed += [f"{lanes[lane][0].name(tag)}: {error}"]
-                    in_a_row += 1
+                    in_a_row += _DEADLY if isinstance(error, DeadlyTask) else 1
         tick()
     if failed:
         raise RunError(

@@ -1,5 +1,6 @@
 """One job's model and run folder, and its use of a fleet. A finished job starts nothing."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -38,13 +39,14 @@ class _As(NamedTuple):
 
     crew: "Replicas"
     checkpoint: Checkpoint
+    ended: threading.Event
 
     @property
     def capacity(self) -> int:
         return self.crew.capacity
 
     def submit(self, task: Task) -> Future[Any]:
-        return self.crew.submit((self.checkpoint, task))
+        return self.crew.submit((self.checkpoint, task), self.ended)
 
 
 class Session(ExitStack):
@@ -91,7 +93,8 @@ class Session(ExitStack):
         setup, crew = self.setup, self.start()
         self._known["ran_on"] = crew.load(self.checkpoint, setup, examples, tasks)
         self._save()
-        return _As(crew, self.checkpoint)
+        self.callback((ended := threading.Event()).set)
+        return _As(crew, self.checkpoint, ended)
 
     def tick(self) -> None:
         self.fleet.check()

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import ray
 
-from ..schemas.errors import RunError
+from .faults import explained
 from .resources import Resources
 from .shipping import shipping
 
@@ -28,4 +28,4 @@ def spread(function: Callable[[Given], Made], inputs: Iterable[Given]) -> Iterat
                 yield ray.get(under_way.popleft())
         yield from ray.get(list(under_way))
     except ray.exceptions.RayError as error:
-        raise RunError(f"A worker failed: {str(error).strip().splitlines()[-1]:.400}") from None
+        raise explained("worker", error) from None

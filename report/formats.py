@@ -126,7 +126,8 @@ def as_csv(findings: dict[str, Any], say: Words) -> str:
                 f"difference_{key}".removesuffix("_value"): value for key, value in own["difference"].items()
             }
             own.pop("without_leaked", None)
-            rows[key] = rows.get(key := tuple(map(own.get, named)), {}) | own
+            key = tuple(map(own.get, named))
+            rows[key] = rows.get(key, {}) | own
     writer = csv.writer(content := io.StringIO())
     writer.writerow(columns := _CSV_COLUMNS + _CSV_CHANGES)
     writer.writerows([_inert(row.get(name)) for name in columns] for row in rows.values())

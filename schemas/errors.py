@@ -21,8 +21,16 @@ class RunError(StagewiseError):
     """The machine or the cluster failed. Finished work is kept, and nothing is scored."""
 
 
+class CannotWrite(RunError):
+    """The run folder or the temporary folder takes no more."""
+
+
 class TaskError(RunError):
     """One task failed each time that it was tried. The others may still succeed."""
+
+
+class DeadlyTask(TaskError):
+    """One task ended its worker each time."""
 
 
 class WorkerLost(RunError):
@@ -37,7 +45,7 @@ def explaining_disks() -> Iterator[None]:
     except Exception as error:
         is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
         if is_full or getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            raise RunError(
+            raise CannotWrite(
                 f"The disk for temporary files is full ({error}). Free some space or set TMPDIR, "
                 f"and the same command resumes."
             ) from None

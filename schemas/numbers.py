@@ -51,14 +51,21 @@ def short(number: float) -> str:
 def read_numbers(rows: Sequence[Row], columns: Mapping[str, bool]) -> dict[str, list[float]]:
     """Return these columns, each marked by whether it holds counts.
 
-    Whether `1,234` has a decimal comma shows in the rest of its column, or else in the other columns.
+    Only counts run to thousands. Whether their `1,234` has a decimal comma shows in the rest of the column,
+    or else in the other columns.
     """
     cells = {name: [row.get(name) for row in rows] for name in columns}
+    marks = {
+        name: _decimal_mark(cells[name]) if columns[name] else _only_mark(cells[name]) for name in columns
+    }
     # A size with a unit is typed text, whatever the spreadsheet does with its numbers.
-    usual = _decimal_mark(cell for own in cells.values() for cell in own if not str(cell)[-1:].isalpha())
+    shown = {marks[name] for name in columns if not any(str(cell)[-1:].isalpha() for cell in cells[name])} - {
+        None
+    }
     numbers: dict[str, list[float]] = {name: [] for name in columns}
     for name, is_count in columns.items():
-        mark = _decimal_mark(cells[name]) or (usual if is_count or usual == "," else None)
+        has_units = any(str(cell)[-1:].isalpha() for cell in cells[name])
+        mark = marks[name] or (next(iter(shown)) if is_count and len(shown) == 1 and not has_units else None)
         for row, cell in zip(rows, cells[name], strict=True):
             if cell is None or not str(cell).strip():
                 raise row.lacks(f"a number in `{name}`")
@@ -86,6 +93,11 @@ def _decimal_mark(cells: Iterable[Any]) -> str | None:
     shown = {_shown_mark(parts) for cell in cells if isinstance(cell, str) and (parts := _parts(cell))}
     shown.discard(None)
     return shown.pop() if len(shown) == 1 else None
+
+
+def _only_mark(cells: Iterable[Any]) -> str | None:
+    used = {mark for cell in cells for mark in ".," if mark in str(cell)}
+    return used.pop() if len(used) == 1 else None
 
 
 def _value(text: str, mark: str | None) -> float:

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from ..schemas import tables
-from ..schemas.errors import InputError, RunError
+from ..schemas.errors import CannotWrite, InputError, RunError
 from ..schemas.results import Result
 from .files import replacing
 from .streams import locate
@@ -181,7 +181,7 @@ class RunFolder:
             with replacing(f"{self._root}/{name}", self._system) as stream:
                 yield stream
         except OSError as error:
-            raise RunError(
+            raise CannotWrite(
                 f"Cannot write to the run folder {self.location}: {error}. "
                 "Mend that, and the same command resumes."
             ) from error

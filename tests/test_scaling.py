@@ -185,6 +185,7 @@ def test_the_command_reads_a_european_sheet_predicts_and_draws():
         ("tokens,loss\n1,3\n2,nan\n", {}, "line 3: `loss` is 'nan'"),
         ("tokens,loss\n1,-3\n", {}, "must be above 0"),
         ('tokens,loss\n"1,234",3\n', {}, "thousands or decimals"),
+        ('tokens,loss\n1,"1,234"\n2,1.1\n', {}, "line 2.*thousands or decimals"),
         ("tokens,loss\n" + "".join(f"{n},3\n" for n in range(1, 9)), {"law": "kaplan"}, "values of `params`"),
         ("tokens,loss\n" + "".join(f"{n},3\n" for n in range(1, 9)), {"fix": "A=1"}, "no A to --fix"),
         ("tokens,loss\n" + "".join(f"{n},3\n" for n in range(1, 9)), {"budget": 1e9}, "--budget needs"),

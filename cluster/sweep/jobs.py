@@ -8,7 +8,7 @@ from typing import Any
 from ... import __version__
 from ...report.progress import Progress
 from ...schemas import plans
-from ...schemas.errors import StagewiseError, explaining_disks
+from ...schemas.errors import CannotWrite, StagewiseError, explaining_disks
 from ...schemas.generation import Checkpoint, Draw, Needs
 from ...schemas.grading import GRADER_VERSION
 from ...schemas.keys import digest
@@ -75,6 +75,8 @@ class Work:
             self.state = "done"
         except Exception as error:
             self.fail(error)
+            if isinstance(error, CannotWrite):  # nor could any other job keep its work
+                fleet.fault = error
 
     def fail(self, error: Exception) -> None:
         cause = str(error) if isinstance(error, StagewiseError) else f"{type(error).__name__}: {error}"

@@ -1,13 +1,16 @@
 """`run`: every job of a plan that its run folder lacks."""
 
+import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from ... import __version__
 from ...report.progress import Progress
-from ...schemas.errors import InputError
+from ...schemas.errors import InputError, RunError
+from ...schemas.generation import Needs
 from ...schemas.plans import Plan
 from ...schemas.results import Result
 from ...schemas.settings.sweeps import SweepSettings
@@ -41,9 +44,7 @@ def run(settings: SweepSettings) -> Result:
             progress.follow(
                 "jobs", len(works), lambda: sum(work.state in ("done", "failed") for work in works)
             )
-            _sweep(
-                Scheduler(waiting, fleet, (plan.shared["replicas"] or (1, None))[1]), fleet, record, folder
-            )
+            _sweep(waiting, (plan.shared["replicas"] or (1, None))[1], fleet, record, folder)
     return summary(record.save(folder, "finished"), folder.location)
 
 
@@ -66,17 +67,26 @@ def _looked_up(plan: Plan, folder: RunFolder) -> list[Work]:
     return works
 
 
-def _sweep(scheduler: Scheduler, fleet: Fleet, record: "_Record", folder: RunFolder) -> None:
-    try:
-        saved = time.monotonic()
-        record.save(folder, "running")
-        while scheduler.advance():
-            if scheduler.changed.wait(1):
-                scheduler.changed.clear()
-                time.sleep(0.02)  # for the thread that said so to end
-            if time.monotonic() - saved > BEAT_SECONDS:
-                saved = time.monotonic()
+def _sweep(works: list[Work], most: int | None, fleet: Fleet, record: "_Record", folder: RunFolder) -> None:
+    """Studies go first, one at a time, since each can fill the cluster."""
+    scheduler, ended = Scheduler(works, fleet, most), threading.Event()
+
+    def beat() -> None:
+        while not ended.wait(BEAT_SECONDS):
+            with suppress(RunError):  # the jobs meet the same fault, and report it
                 record.save(folder, "running")
+
+    record.save(folder, "running")
+    (heart := threading.Thread(target=beat, daemon=True)).start()
+    try:
+        try:
+            for work in works:
+                if not work.checkpoint:
+                    work.run(fleet, Needs(0))
+            scheduler.run()
+        finally:
+            ended.set()
+            heart.join()
     except BaseException:
         last = record.now("stopped")  # before the stop makes the running jobs fail
         fleet.stop()

@@ -1,6 +1,7 @@
 """Runs as many models side by side as the cluster holds. Each loads once for all its jobs and adapters."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -32,20 +33,27 @@ class Scheduler:
     def __init__(self, works: Sequence[Work], fleet: Fleet, most: int | None) -> None:
         self._fleet, self._most, self._slots = fleet, most, 1
         groups = _grouped(
-            works, lambda work: replicas_key(work.checkpoint, work.job.settings) if work.checkpoint else ""
+            works, lambda work: work.checkpoint and replicas_key(work.checkpoint, work.job.settings)
         )
-        self._waiting = deque(groups.items())
+        self._waiting = deque((key, own) for key, own in groups.items() if key)
         self._running: dict[str, threading.Thread] = {}
         self._fetched: set[str] = set()
-        self.changed = threading.Event()
+        self._changed = threading.Event()
         fleet.sharers = lambda: max(1, min(self._slots, len(self._running) + len(self._waiting)))
 
-    def advance(self) -> bool:
+    def run(self) -> None:
+        while self._advance():
+            if self._changed.wait(1):
+                self._changed.clear()
+                time.sleep(0.02)  # for the thread that said so to end
+
+    def _advance(self) -> bool:
         """Start what there is room for. Return whether anything is left."""
+        self._fleet.check()
         self._running = {key: thread for key, thread in self._running.items() if thread.is_alive()}
         if self._waiting:
             self._slots = self._room(self._waiting[0][1][0])
-        while self._waiting and len(self._running) < self._slots and "" not in self._running:
+        while self._waiting and len(self._running) < self._slots:
             key, works = self._waiting[0]
             self._running[key] = _started(self._serve, key, works)
             self._waiting.popleft()
@@ -53,13 +61,13 @@ class Scheduler:
         return bool(self._running or self._waiting)
 
     def wait(self) -> None:
-        """After the fleet has stopped, let the jobs save what they have. A study saves as it goes."""
-        for key, thread in self._running.items():
-            thread.join(60 if key else 0)
+        """After the fleet has stopped, let the jobs save what they have."""
+        for thread in self._running.values():
+            thread.join(60)
 
     def _room(self, next_up: Work) -> int:
         """Models that wait are a backlog too, so an elastic cluster is asked for twice what it has."""
-        gpus = getattr(next_up.job.settings, "gpus_per_replica", None)
+        gpus = next_up.job.settings.gpus_per_replica
         resources = self._fleet.resources(gpus is None)
         gpus = (1 if resources.room_for(1) else 0) if gpus is None else gpus
         room = resources.room_for(gpus) if gpus else len(resources.working_nodes)
@@ -71,12 +79,12 @@ class Scheduler:
         try:
             for own in _grouped(works, lambda work: work.checkpoint and work.checkpoint.identity).values():
                 # Jobs of one command may share work, which the later one then finds done.
-                lanes = _grouped(own, lambda work: key and work.job.command).values()
+                lanes = _grouped(own, lambda work: work.job.command).values()
                 for thread in [_started(self._run, lane, needs) for lane in lanes]:
                     thread.join()
         finally:
             self._fleet.release(key)
-            self.changed.set()
+            self._changed.set()
 
     def _run(self, works: list[Work], needs: Needs) -> None:
         with suppress(StagewiseError):

@@ -60,7 +60,7 @@ def _notes(record: dict[str, Any], states: Counter[str], tokens: int | None) -> 
         elif tokens is not None:
             cost = f", {job['tasks']:,} tasks, about {short(job['tokens'])} tokens" if "tasks" in job else ""
             yield f"{job['name']}: {job['state']}{cost}"
-        elif job["state"] == "running":
+        elif job["state"] == record["state"] == "running":
             counts = (
                 f"{name} {own['done']:,}"
                 + (f" of {own['total']:,}" if own["total"] else "")

@@ -103,7 +103,7 @@ class Trials(ExitStack):
         return digest(_VERSION, self._lessons.key, start.key, others)
 
     def _get(self, reference: Any) -> Any:
-        from ..crew import explained
+        from ..faults import explained
 
         try:
             return self._ray.get(reference)

@@ -21,7 +21,7 @@ class Run:
         self._scored = cache(self._read)
         if is_single:
             name = mark + name.removesuffix(".json")
-            self.record = {"chosen": {}, "jobs": [as_job(name, self.result(name))]}
+            self.record: dict[str, Any] = {"chosen": {}, "jobs": [as_job(name, self.result(name))]}
         else:
             self.record = last_sweep(self.folder)
         self.jobs: list[Job] = self.record["jobs"]

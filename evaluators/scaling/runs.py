@@ -1,5 +1,6 @@
 """Reads a table of training runs."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -80,10 +81,13 @@ def read_runs(rows: list[Row], unit: str | None = None) -> Runs:
 def group_names(rows: Sequence[Row], columns: Sequence[str]) -> dict[str, list[int]]:
     """Return the places of each group's rows. With no columns, all are in the group named ``."""
     groups: dict[str, list[int]] = {}
+    spellings: dict[str, str] = {}
     for at, row in enumerate(rows):
-        for name in columns:
-            if not row.names(field_name(name)):
-                raise row.lacks(f"the column `{name}`")
-        values = (str(row.get(field_name(name), default="")).strip() for name in columns)
-        groups.setdefault(", ".join(values), []).append(at)
+        values = [str(row.get(field_name(name), default="")).strip() for name in columns]
+        if not all(values):
+            raise row.lacks(f"a value in the column `{columns[values.index('')]}`")
+        name = ", ".join(values)
+        groups.setdefault(
+            spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name), []
+        ).append(at)
     return groups

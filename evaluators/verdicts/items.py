@@ -49,9 +49,8 @@ class Series:
                 *(scale * own for own in vars(bounded_mean((self.values / scale).tolist())).values())
             )
         tops, bottoms = self.values, self.sizes
-        return Ratio(
-            len(tops), tops.sum(), bottoms.sum(), tops @ tops, tops @ bottoms, bottoms @ bottoms
-        ).metric()
+        sums = tops, bottoms, tops * tops, tops * bottoms, bottoms * bottoms
+        return Ratio(len(tops), *(float(own.sum()) for own in sums)).metric()
 
     def take(self, places: Sequence[int]) -> "Series":
         at = np.asarray(places, int)
