@@ -4,7 +4,7 @@ import inspect
 import io
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from json import dumps
 from typing import Any
@@ -17,21 +17,12 @@ from .options import AsJson, parameters
 
 _INTERRUPTED = 130
 
-app = typer.Typer(
-    help="Evaluate each stage of building a task-specific language model.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-)
-
 
 def _show(json: bool, data: dict[str, Any], lines: list[str]) -> None:
     print(dumps(data) if json else "\n".join(map(printable, lines)))
 
 
-def _add(name: str, function: Callable[..., Result]) -> None:
+def _command(function: Callable[..., Result], with_options: bool) -> Callable[..., None]:
     def command(**options: Any) -> None:
         json = options.pop("json")
         try:
@@ -42,21 +33,31 @@ def _add(name: str, function: Callable[..., Result]) -> None:
         _show(json, result.to_dict(), result_lines(result))
         raise typer.Exit(result.exit_status)
 
-    # Making every command's options would take a tenth of the time to start.
-    options = parameters(vars(function)["settings"]) if name in sys.argv else []
+    options = parameters(vars(function)["settings"]) if with_options else []
     vars(command)["__signature__"] = inspect.Signature(options)
-    app.command(name, help=function.__doc__)(command)
+    return command
 
 
-for _name, _function in _commands.COMMANDS.items():
-    _add(_name, _function)
-
-
-@app.command("doctor", help=doctor.__doc__)
 def _doctor(json: AsJson = False) -> None:
     diagnosis = doctor()
     _show(json, asdict(diagnosis), diagnosis_lines(diagnosis))
     raise typer.Exit(1 if diagnosis.problem else 0)
+
+
+def invoke(words: Sequence[str]) -> None:
+    """It ends in `SystemExit`, or in the command's own error."""
+    app = typer.Typer(
+        help="Evaluate each stage of building a task-specific language model.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    for name, function in _commands.COMMANDS.items():  # all their options would slow every start
+        app.command(name, help=function.__doc__)(_command(function, with_options=name in words[:1]))
+    app.command("doctor", help=doctor.__doc__)(_doctor)
+    app(list(words), prog_name="stagewise")
 
 
 def main() -> None:
@@ -64,7 +65,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="stagewise")
+        invoke(sys.argv[1:])
     except StagewiseError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)

@@ -64,7 +64,7 @@ if __name__ == "__main__":
     held_out, clean = texts[:80], texts[80:240]
     write("held-out", [{"text": text} for text in held_out])
     write("corpus", [{"text": text} for text in spoiled(clean)])
-    write("cloze", list(filter(None, map(blank, held_out + clean[-4:]))))  # the last four leak
+    write("blanks", list(filter(None, map(blank, held_out + clean[-4:]))))  # the last four leak
     write("naming", naming(held_out, chance))
     chance.shuffle(problems := [problem(kind, n) for kind in KINDS for n in range(2, 42)])
     write("problems", problems[:30])

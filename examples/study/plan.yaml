@@ -18,7 +18,7 @@ stages:
     models: checkpoints/epoch-*
     evaluations:
       - perplexity: data/held-out.jsonl
-      - cloze: data/cloze.jsonl
+      - cloze: data/blanks.jsonl
       - bench: {benchmark: data/naming.jsonl, method: text, shots: 2}
 
   finetuned:

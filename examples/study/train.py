@@ -32,9 +32,9 @@ def save(name: str) -> None:
 
 
 for step in (1, 2):
-    train("data/kept.jsonl", 4e-5 / step, 128)
+    train("data/kept.jsonl", 8e-6 / step, 128)
     save(f"epoch-{step}")
-train("data/task.jsonl", 5e-5, 64)
+train("data/task.jsonl", 1.5e-5, 64)
 save("tuned")
 with torch.no_grad():
     for weight in model.parameters():
