@@ -5,6 +5,7 @@ import io
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from json import dumps
 from typing import Any
@@ -26,7 +27,8 @@ def _command(function: Callable[..., Result], with_options: bool) -> Callable[..
     def command(**options: Any) -> None:
         json = options.pop("json")
         try:
-            result = function(**{name: value for name, value in options.items() if value is not None})
+            with redirect_stdout(sys.stderr):  # Ray prints its warnings there, where they would spoil --json
+                result = function(**{name: value for name, value in options.items() if value is not None})
         except KeyboardInterrupt:
             print("Stopped. Finished work is kept, and the same command resumes.", file=sys.stderr)
             raise typer.Exit(_INTERRUPTED) from None

@@ -71,11 +71,10 @@ class Replicas(Crew[tuple[Checkpoint, Task], Any]):
         longest, gpus = self.ask(lambda replica: replica.measure(checkpoint, setup, examples))
         with self._loading:
             known = replace(self._needs, longest=min(self._needs.longest, setup.window))
-            needs = Needs(
-                max(known.longest, longest),
-                max(known.rank, checkpoint.rank),
-                isinstance(examples[0], Passage),
+            needs = replace(
+                known, longest=max(known.longest, longest), embeds=isinstance(examples[0], Passage)
             )
+            needs = needs.covering(checkpoint)
             if is_larger := gpus > 1 and self._settings.gpus_per_replica is None and not self._loaded:
                 self._factory, self.staffing.gpus = partial(Replica, self._base, self._place(gpus)), gpus
             if needs != known or not self._loaded:

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
@@ -31,12 +33,15 @@ def connected(address: str | None) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
+    on_term = signal.getsignal(signal.SIGTERM)
     try:
         if address in (None, "local"):
             _start_embedded()
             shipping.embedded = True
         else:
             _join(str(address))
+        if on_term and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_term)  # Ray's own handler prints a stack and exits with 15
         yield
     finally:
         shipping.embedded = False

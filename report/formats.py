@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .sentences import figure, sections, subject
+from .sentences import figure, headline, sections, subject
 from .terminal import printable
 from .words import Words
 
@@ -94,13 +94,7 @@ def as_markdown(findings: dict[str, Any], say: Words) -> str:
 
     lines = [f"# {say('title')}"]
     for own in sections(findings, say):
-        verdict = f": {say(own['verdict'])}" if own["verdict"] else ""
-        lines += [
-            "",
-            f"## {text(own['heading'])}{verdict}",
-            "",
-            *(f"- {text(each)}" for each in own["sentences"]),
-        ]
+        lines += ["", f"## {text(headline(own, say))}", "", *(f"- {text(each)}" for each in own["sentences"])]
     lines += ["", method(findings, say)]
     for heading, (names, rows) in tables(findings, say):
         lines += ["", f"## {heading}", ""]

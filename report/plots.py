@@ -91,9 +91,9 @@ def capabilities(axes: Any, say: Words, scores: dict[str, dict[str, Any]], stage
     axes.figure.legend(loc="outside upper center", ncols=min(4, len(stages)), fontsize="small")
 
 
-def pass_at_k(axes: Any, say: Words, curves: dict[str, dict[str, Any]]) -> None:
+def pass_at_k(axes: Any, say: Words, curves: dict[str, dict[str, Any]], stages: list[str]) -> None:
     for name, own in curves.items():
-        axes.plot(own["k"], own["pass_at_k"], "o-", label=_brief(name), markersize=4)
+        axes.plot(own["k"], own["pass_at_k"], f"C{stages.index(name)}o-", label=_brief(name), markersize=4)
     axes.set(xlabel="k", ylabel="pass@k", ylim=(-0.03, 1.03))
     _logarithmic(axes)
     axes.legend()

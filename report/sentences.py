@@ -12,7 +12,7 @@ def figure(value: float) -> str:
 
 def subject(own: dict[str, Any], say: Words) -> str:
     name = " / ".join(filter(None, (own["evaluation"], own["capability"])))
-    return f"{name} ({say(own['metric'])})" if name else say(own["metric"])
+    return f"{name} ({say(own['metric'])})" if name else say(own["metric"], count=own.get("capabilities"))
 
 
 def comparison(own: dict[str, Any], say: Words) -> str:
@@ -86,17 +86,34 @@ def sections(findings: dict[str, Any], say: Words) -> list[dict[str, Any]]:
     """Return each stage's heading, verdict and sentences."""
     said = list(studies(findings["studies"], say))
     found = [
-        {"heading": say(stage), "verdict": "", "sentences": own}
+        {"heading": say(stage), "verdict": "", "caveat": "", "sentences": own}
         for stage in ("data", "base")
         if (own := [sentence for of, sentence in said if of == stage])
     ]
     found += [
-        {"heading": say(own["stage"]), "verdict": own["verdict"], "sentences": list(step(own, say))}
+        {
+            "heading": say(own["stage"]),
+            "verdict": own["verdict"],
+            "caveat": _caveat(own, say),
+            "sentences": list(step(own, say)),
+        }
         for own in findings["stages"]
     ]
     if missing := [
         say("missing", name=own["name"], cause=own["error"] or say("unfinished"))
         for own in findings["missing"]
     ]:
-        found.insert(0, {"heading": say("scores"), "verdict": "incomplete", "sentences": missing})
-    return found or [{"heading": say("verdict"), "verdict": "", "sentences": [say("nothing")]}]
+        found.insert(
+            0, {"heading": say("scores"), "verdict": "incomplete", "caveat": "", "sentences": missing}
+        )
+    return found or [{"heading": say("verdict"), "verdict": "", "caveat": "", "sentences": [say("nothing")]}]
+
+
+def headline(section: dict[str, Any], say: Words) -> str:
+    verdict = say.space.join(filter(None, (say(section["verdict"]), section["caveat"])))
+    return f"{section['heading']}: {verdict}" if verdict else str(section["heading"])
+
+
+def _caveat(step: dict[str, Any], say: Words) -> str:
+    worse = sum(own["verdict"] == "regressed" for own in step["comparisons"])
+    return say("but", count=worse) if worse and step["verdict"] != "regressed" else ""

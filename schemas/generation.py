@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 from .workers import Worker
@@ -15,6 +15,7 @@ class Checkpoint:
     local: bool
     base: "Checkpoint | None" = None  # if this is a LoRA adapter
     rank: int = 0
+    targets: frozenset[str] = frozenset()  # the last parts of its modules' names, or `*` for any
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,11 @@ class Needs:
 
     longest: int  # tokens in a sequence
     rank: int = 0  # of any LoRA adapter
+    targets: frozenset[str] = frozenset()
     embeds: bool = False
+
+    def covering(self, checkpoint: Checkpoint) -> "Needs":
+        return replace(self, rank=max(self.rank, checkpoint.rank), targets=self.targets | checkpoint.targets)
 
 
 class Engine(Worker[Request, list[int]], Protocol):

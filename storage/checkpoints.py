@@ -47,6 +47,12 @@ def find(model: str, base: str | None = None) -> Checkpoint:
     with explaining(config), open_bytes(config) as stream:
         facts = json.loads(stream.read())
         rank = max([facts.get("r", 0), *(facts.get("rank_pattern") or {}).values()])
+        named = facts.get("target_modules")
+        targets = (
+            frozenset(name.rpartition(".")[2] for name in named)
+            if isinstance(named, list)
+            else frozenset("*")
+        )
     if facts.get("peft_type") != "LORA":
         raise InputError(f"{model} is a {facts.get('peft_type')} adapter, and only LoRA ones can be run")
     if not (base := base or facts.get("base_model_name_or_path")) or base == model:
@@ -55,7 +61,7 @@ def find(model: str, base: str | None = None) -> Checkpoint:
             "under `adapters`, in a plan."
         )
     return Checkpoint(
-        found.source, f"{found.identity}+{(own := find(base)).identity}", found.local, own, rank
+        found.source, f"{found.identity}+{(own := find(base)).identity}", found.local, own, rank, targets
     )
 
 

@@ -34,14 +34,16 @@ def script(name):
 
 
 def test_a_sweep_grows_an_empty_cluster_and_lets_it_go(shared, tiny_model):
-    write_sweep([tiny_model], n=1200)
+    write_sweep([tiny_model], n=700)
     found, printed = inside(shared, "autoscaling-cluster", sys.executable, script("watched"))
     assert found == {"first": 0, "most": 2, "last": 0, "states": {"done": 3}} and "Waiting for" in printed
 
 
 def test_a_detached_sweep_takes_its_inputs_along(shared, tiny_model):
     write_sweep([tiny_model], n=2)
-    assert inside(shared, script("detached"))[0] == {"done": 3}
+    assert inside(shared, script("detached"), RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=os.urandom(16).hex())[
+        0
+    ] == {"done": 3}
 
 
 def test_models_adapters_inputs_and_the_run_folder_may_be_on_s3(shared, tiny_model, save_adapter):

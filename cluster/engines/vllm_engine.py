@@ -46,14 +46,20 @@ def engine_arguments(folder: str, setup: Setup, placement: Placement, needs: Nee
         "max_logprobs": _MOST_NEXT_TOKENS,
         "disable_log_stats": True,
         **({"gpu_memory_utilization": 0.9 * placement.gpus} if 0 < placement.gpus < 1 else {}),
-        **({"enable_lora": True, "max_lora_rank": _lora_rank(needs.rank)} if needs.rank else {}),
+        **(_lora_arguments(needs) if needs.rank else {}),
         **(_ON_CPU if current_platform.is_cpu() else {}),
         **setup.engine_args,
     }
 
 
-def _lora_rank(rank: int) -> int:
-    return max(8, 1 << (rank - 1).bit_length())
+def _lora_arguments(needs: Needs) -> dict[str, Any]:
+    return {
+        "enable_lora": True,
+        "max_lora_rank": max(8, 1 << (needs.rank - 1).bit_length()),
+        # By default it wraps the output layer too, which crashes when scored prompts share a step
+        # with others.
+        "lora_target_modules": None if "*" in needs.targets else sorted(needs.targets),
+    }
 
 
 class VllmEngine:

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import TypeVar
 
 from ...schemas.errors import StagewiseError
@@ -75,7 +76,7 @@ class Scheduler:
 
     def _serve(self, key: str, works: list[Work]) -> None:
         """Adapters take turns. The commands of each run together, so one's end leaves no replica idle."""
-        needs = Needs(USUAL_WINDOW, max(work.checkpoint.rank if work.checkpoint else 0 for work in works))
+        needs = reduce(Needs.covering, filter(None, (work.checkpoint for work in works)), Needs(USUAL_WINDOW))
         try:
             for own in _grouped(works, lambda work: work.checkpoint and work.checkpoint.identity).values():
                 # Jobs of one command may share work, which the later one then finds done.

@@ -13,6 +13,7 @@ from ...schemas.keys import digest
 from ...schemas.settings.data import TrainingSettings
 from ...schemas.training import Facts, Outcome, Recipe, Start, Trial
 from ...storage.run_folder import RunFolder
+from ..fleet import Fleet
 from .lessons import Lessons
 
 _VERSION = 1  # raise this when a change to training changes an outcome
@@ -37,6 +38,7 @@ class Trials(ExitStack):
         self._encoded: dict[str, Any] = {}
         self.trained = self._asked = 0
         self._progress = self.enter_context(Progress(settings.quiet))
+        self._fleet = self.enter_context(Fleet(settings.address, self._progress))
 
     def facts(self, start: Start) -> Facts:
         name = f"trials/{self._key(start)}"
@@ -77,12 +79,10 @@ class Trials(ExitStack):
                 self.trained += 1
 
     def _plan(self, trials: list[Trial]) -> tuple[int, Placement]:
-        from ..resources import Resources
-
         memory = max(self.facts(own.start).params * (6 if own.recipe.lora else 20) for own in trials)
-        for trial in trials:  # this joins Ray too
-            self._encode(trial.start)
-        return Resources.now(gpus=True).plan_trials(len(trials), self._settings.workers, memory + (2 << 30))
+        return self._fleet.resources(gpus=True).plan_trials(
+            len(trials), self._settings.workers, memory + (2 << 30)
+        )
 
     def _encode(self, start: Start) -> Any:
         if (key := self._key(start)) not in self._encoded:
@@ -112,10 +112,7 @@ class Trials(ExitStack):
 
     @cached_property
     def _ray(self) -> Any:
-        self._progress.status("Starting Ray")
+        self._fleet.resources(gpus=True)
         import ray
 
-        from ..startup import connected
-
-        self.enter_context(connected(self._settings.address))
         return ray

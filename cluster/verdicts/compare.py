@@ -51,7 +51,9 @@ def run(settings: CompareSettings) -> Result:
     has_regressed = any(own["verdict"] == REGRESSED for own in found["comparisons"])
     return Result(
         {
-            own["metric"] if is_one else sentences.subject(own, Words()): Metric(**own["difference"])
+            own["metric"]
+            if is_one or own["metric"] == "average"
+            else sentences.subject(own, Words()): Metric(**own["difference"])
             for own in found["comparisons"]
         },
         sum(len(change.before.keys) for change in changes if change.before.is_main),

@@ -33,7 +33,7 @@ def run(settings: ReportSettings) -> Result:
     if kind == "html":
         from ...report.page import as_html
 
-        text = as_html(findings | shown_items(found, findings["standing"]), say)
+        text = as_html(findings | shown_items(found, list(findings["standing"])[::-1]), say)
     else:
         text = _TEXTS[kind](findings, say)
     content = text.encode(errors="backslashreplace")
@@ -41,8 +41,7 @@ def run(settings: ReportSettings) -> Result:
     target = target or f"{found.folder.location.rstrip('/')}/report.{kind}"
     notes = []
     for own in sentences.sections(findings, say):
-        notes += [own["heading"] + f": {say(own['verdict'])}" * bool(own["verdict"])]
-        notes += [f"  {sentence}" for sentence in own["sentences"]]
+        notes += [sentences.headline(own, say), *(f"  {sentence}" for sentence in own["sentences"])]
     has_regressed = any(
         own["verdict"] == REGRESSED for step in findings["stages"] for own in step["comparisons"]
     )

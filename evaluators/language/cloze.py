@@ -101,6 +101,12 @@ def grade(items: Sequence[Cloze], answers: Sequence[Answer]) -> Assessment:
     if nats.count == len(items):
         metrics["perplexity"] = exponential(nats.metric())
     marks = [
-        (i.key, i.whole, "accuracy", float(line["correct"])) for i, line in zip(items, lines, strict=True)
+        (
+            i.key,
+            f"{i.question.passage}{i.question.text}⟦{i.question.continuations[i.right or 0]}⟧",
+            "accuracy",
+            float(line["correct"]),
+        )
+        for i, line in zip(items, lines, strict=True)
     ]
     return Assessment(metrics, {}, marks, lines, [], {})

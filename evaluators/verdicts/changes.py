@@ -193,6 +193,7 @@ def _average(step: Sequence[Change]) -> Iterator[_Test]:
             for name in ("before", "after", "difference")
         }
         found = {"evaluation": "", "capability": "", "metric": "average", "count": len(terms)}
+        found["capabilities"] = len(mains)
         yield found | means, np.array(list(terms.values())), 1.0
 
 

@@ -46,6 +46,8 @@ class Sensitivity:
     def __init__(self, differences: Array, comparisons: int, widest: float | None) -> None:
         """`widest` is the range of a score. With no differences to go by, that is the step."""
         self._count, self._level = len(differences), LEVEL / comparisons
+        if len(np.unique(differences)) > max(3, len(differences) / 2):  # a loss shifts, where a score flips
+            differences = differences - differences.mean()
         moved = np.abs(differences).sum()
         self._step = float(differences @ differences / moved) if moved > 1e-9 else widest or 0.0
         self._noise = 0.0  # the chance of a move in each direction between equal models

@@ -11,9 +11,12 @@ model = AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=torch.float32).t
 torch.manual_seed(0)
 
 
-def train(path: str, rate: float, length: int) -> None:
+def read(path: str) -> list[str]:
     with open(path) as file:
-        texts = [tokenizer.eos_token + json.loads(line)["text"] for line in file]
+        return [tokenizer.eos_token + json.loads(line)["text"] for line in file]
+
+
+def train(texts: list[str], rate: float, length: int) -> None:
     tokens = torch.tensor([token for text in texts for token in tokenizer.encode(text)])
     rows = tokens[: len(tokens) // length * length].view(-1, length)
     batches = rows[torch.randperm(len(rows))].split(4)
@@ -32,9 +35,9 @@ def save(name: str) -> None:
 
 
 for step in (1, 2):
-    train("data/kept.jsonl", 8e-6 / step, 128)
+    train(read("data/kept.jsonl"), 8e-6 / step, 128)
     save(f"epoch-{step}")
-train("data/task.jsonl", 1.5e-5, 64)
+train(2 * read("data/task.jsonl") + read("data/kept.jsonl")[:50], 2e-5, 64)  # some old text limits forgetting
 save("tuned")
 with torch.no_grad():
     for weight in model.parameters():

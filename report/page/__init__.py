@@ -55,7 +55,7 @@ def _charts(findings: dict[str, Any], say: Words) -> Iterator[tuple[Any, ...]]:
             yield say("pruning"), plots.pruning, own["sets"], own["settings"]["margin"]
     by_subject: dict[str, dict[str, Any]] = {}
     for own in findings["scores"]:
-        if own["is_main"]:
+        if own["is_main"] and (own["stage"] != "base" or own["model"] in findings["standing"]):
             by_subject.setdefault(subject(own, say), {})[own["model"]] = own
     labels = {model: say(stage) or model for model, stage in findings["standing"].items()}
     bounded = {
@@ -75,7 +75,7 @@ def _charts(findings: dict[str, Any], say: Words) -> Iterator[tuple[Any, ...]]:
         by_evaluation.setdefault(own["evaluation"], {})[labels[own["model"]]] = own
     for name, own in list(by_evaluation.items())[:_MOST_CHARTS]:
         if any(len(each["k"]) > 1 for each in own.values()):
-            yield f"{say('pass_at_k')} · {name}", plots.pass_at_k, own
+            yield f"{say('pass_at_k')} · {name}", plots.pass_at_k, own, list(labels.values())
     for name, own in [each for each in by_subject.items() if len(each[1]) > 2][:_MOST_CHARTS]:
         yield f"{say('checkpoints')} · {name}", plots.checkpoints, own
     for name, own in list(by_evaluation.items())[:_MOST_CHARTS]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from ray.job_submission import JobSubmissionClient
 
 import stagewise
 
+os.environ["RAY_TMPDIR"] = (
+    tempfile.mkdtemp()
+)  # or the job would look for the last head started on this machine
 url = "http://" + ray.init("local", include_dashboard=True, log_to_driver=False).dashboard_url
 job = stagewise.run("plan.yaml", detach=True, address=url, out=os.path.abspath("run")).details["job"]
 for file in Path().glob("*.jsonl"):
