@@ -7,6 +7,7 @@ second. A simulated sandbox answers at once. No model is loaded and no program i
 """
 
 import argparse
+import gc
 import heapq
 import json
 import os
@@ -17,17 +18,34 @@ import tempfile
 import threading
 import time
 from collections import deque
-from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
-from common import timed
+from common import STAGEWISE, timed
 
 import stagewise
 from stagewise.schemas.generation import Sample
 from stagewise.schemas.grading import Verdict
 
 ROWS, PROBLEMS = 256, 164
+
+
+class Promise:
+    """The least that an actor needs of a future, since the simulations share the driver's cores."""
+
+    def __init__(self, answer=None):
+        self.answer, self.callback = answer, None
+
+    def add_done_callback(self, callback):
+        self.callback = callback
+        if self.answer:
+            callback(self)
+
+    def exception(self):
+        return None
+
+    def result(self):
+        return self.answer
 
 
 class SimulatedReplica:
@@ -47,25 +65,30 @@ class SimulatedReplica:
         (self.logs / f"{os.getpid()}.up").touch()
         while len(list(self.logs.glob("*.up"))) < self.replicas:  # so that none starts while others import
             time.sleep(1)
+        gc.disable()
         threading.Thread(target=self.serve, daemon=True).start()
         return self.capacity, {}
 
     def submit(self, given):
-        self.waiting.append((given[1].seed, future := Future()))
+        self.waiting.append((given[1].seed, future := Promise()))
         return future
 
     def serve(self):
         while True:
-            now = time.time()
+            now, made = time.time(), 0
             while self.running and self.running[0][0] <= now:
                 _, seed, future = heapq.heappop(self.running)
-                future.set_result(Sample(f"    return {seed}\n" + "    # filler\n" * 25, 80, False))
+                future.answer, made = (
+                    Sample(f"    return {seed}\n" + "    # filler\n" * 25, 80, False),
+                    made + 1,
+                )
+                future.callback(future)
             while self.waiting and len(self.running) < ROWS:
                 heapq.heappush(
                     self.running, (now + self.seconds * random.uniform(0.5, 1.5), *self.waiting.popleft())
                 )
-            self.history.append((now, len(self.running) / ROWS))
-            time.sleep(0.05)
+            self.history.append((now, len(self.running) / ROWS, made))
+            time.sleep(0.1)
 
     def close(self):
         (self.logs / f"{os.getpid()}.json").write_text(json.dumps(self.history))
@@ -78,8 +101,7 @@ class SimulatedSandbox:
         pass
 
     def submit(self, program):
-        (future := Future()).set_result(Verdict("wrong answer", "simulated", 0.001))
-        return future
+        return Promise(Verdict("wrong answer", "simulated", 0.001))
 
     def close(self):
         pass
@@ -112,15 +134,24 @@ def one_run(samples, replicas, rate):
         ray.shutdown()
         assert not result.exit_status, result.notes
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(
+            f"report: {timed([STAGEWISE, 'report', 'run']).seconds:.1f} s, "
+            f"{os.path.getsize('run/report.html'):,} bytes"
+        )
         history = np.concatenate([json.loads(path.read_text()) for path in Path().glob("*.json")])
         first, last = history[history[:, 1] > 0, 0].min(), history[history[:, 1] > 0, 0].max()
         # The first and the last batch are a ramp, whatever the driver does.
-        steady = history[(history[:, 0] > first + seconds) & (history[:, 0] < last - 2 * seconds), 1]
+        start, end = first + 1.5 * seconds, last - 2 * seconds
+        steady = history[(history[:, 0] > start) & (history[:, 0] < end)]
         rows = pyarrow.dataset.dataset("run/verdicts").count_rows()
+    pace = (
+        f"{steady[:, 2].sum() / (end - start):,.0f}/s and {steady[:, 1].mean():.1%} busy"
+        if end > start
+        else "none"
+    )
     print(
-        f"SIMULATED, {rows:,} samples on {replicas} replicas: "
-        f"{rows / (last - first):,.0f}/s sampled, tested and "
-        f"stored, replicas {steady.mean():.1%} busy, {ended - last:.0f} s more to score, driver {peak:.0f} MB"
+        f"SIMULATED, {rows:,} samples on {replicas} replicas: steady {pace}; {rows / (last - first):,.0f}/s "
+        f"with the ramps; {ended - last:.0f} s more to test and score; driver {peak:.0f} MB"
     )
 
 
@@ -135,5 +166,7 @@ if __name__ == "__main__":
     for count in options.samples.split(",") if "," in options.samples else ():
         others = ("--replicas", options.replicas, "--rate", options.rate)
         print(
-            timed([sys.executable, __file__, "--samples", count, *others]).output.splitlines()[-1], flush=True
+            *timed([sys.executable, __file__, "--samples", count, *others]).output.splitlines()[-2:],
+            sep="\n",
+            flush=True,
         )

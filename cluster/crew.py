@@ -1,6 +1,7 @@
 """A group of Ray actors that acts as one worker: it shares out tasks, and survives the loss of any member."""
 
 import math
+import pickle
 import threading
 import time
 from collections import deque
@@ -21,14 +22,13 @@ from .members import Member, Order
 from .staffing import Staffing
 
 Task = TypeVar("Task")
-Answer = TypeVar("Answer")
 
 _ATTEMPTS = 3
 _TICK_SECONDS = 0.5
-_FEEDING_SECONDS = 0.002  # between rounds, for each member, so that tasks go in batches
+_LONGEST_PAUSE = 0.1  # between rounds of feeding, which makes tasks go in batches
 
 
-class Crew(Generic[Task, Answer]):
+class Crew(Generic[Task]):
     """One thread changes all of its state. Other threads send that thread events."""
 
     def __init__(self, role: str, factory: Callable[[], Any], staffing: Staffing) -> None:
@@ -90,15 +90,14 @@ class Crew(Generic[Task, Answer]):
         """Wait until one actor is ready. The others join when they can."""
         return self._first.result()
 
-    def submit(self, task: Task, withdrawn: threading.Event | None = None) -> Future[Answer]:
-        future: Future[Answer] = Future()
-        self._waiting.append(Order(task, future, self.weight(task), withdrawn))
+    def submit(self, task: Task, withdrawn: threading.Event | None = None) -> Order:
+        self._waiting.append(order := Order(task, self.weight(task), withdrawn))
         if self._failure:
             self._fail(self._failure)
         elif not self._is_roused:
             self._is_roused = True
             self._events.put(_nothing)
-        return future
+        return order
 
     def nodes(self) -> set[str]:
         return {member.post.node for member in list(self._members) if member.post.is_placed}
@@ -127,9 +126,8 @@ class Crew(Generic[Task, Answer]):
         self.staffing.close()
 
     def _dispatch(self) -> None:
-        ticked = fed = 0.0
+        ticked = fed = pause = 0.0
         while True:
-            pause = _FEEDING_SECONDS * len(self._members)
             try:
                 event = self._events.get(timeout=pause + 1e-3 if self._is_roused else _TICK_SECONDS)
             except Empty:
@@ -147,6 +145,7 @@ class Crew(Generic[Task, Answer]):
                     if self._is_roused and now - fed > pause:
                         fed, self._is_roused = now, False
                         self._feed()
+                        pause = min(_LONGEST_PAUSE, 0.8 * pause + 8 * (time.monotonic() - now))
             except Exception as error:
                 self._is_roused = False
                 self._fail(explained(self._role, error))
@@ -199,22 +198,22 @@ class Crew(Generic[Task, Answer]):
         capacities = [member.capacity for member in self._members]
         self.capacity = max(1, sum(capacities) * 5 // 4 + max(capacities, default=0))
 
-    def _answer(self, member: Member, answers: list[tuple[int, Any]]) -> None:
+    def _answer(self, member: Member, answers: bytes) -> None:
         self._when(member, member.post.actor.collect.remote(), self._answer)
-        for number, answer in answers:
+        for number, answer in pickle.loads(answers):
             if type(answer) is not Failure:
-                member.take_back(number).future.set_result(answer)
+                member.take_back(number).end(answer)
             elif isinstance(answer.error, WorkerLost):
                 raise answer.error
             else:
                 order = member.take_back(number)
                 order.failures += 1
                 if isinstance(answer.error, InputError):
-                    order.future.set_exception(answer.error)
+                    order.end(error=answer.error)
                 elif order.failures < _ATTEMPTS:
                     self._waiting.appendleft(order)
                 else:
-                    order.future.set_exception(TaskError(brief(answer.error)))
+                    order.end(error=TaskError(brief(answer.error)))
 
     def _lose(self, member: Member, error: Exception) -> None:
         if member not in self._members:
@@ -236,7 +235,7 @@ class Crew(Generic[Task, Answer]):
             if order.losses < _ATTEMPTS:
                 self._waiting.appendleft(order)
             else:
-                order.future.set_exception(DeadlyTask(f"it ended its {self._role}: {error and brief(error)}"))
+                order.end(error=DeadlyTask(f"it ended its {self._role}: {error and brief(error)}"))
         self._measure()
 
     def _resize(self, now: float) -> None:
@@ -259,7 +258,7 @@ class Crew(Generic[Task, Answer]):
         )
         for member in ready:
             if batch := member.fill(self._waiting, fair, self._numbers):
-                self._when(member, member.post.actor.submit.remote(batch), lambda *_: None)
+                self._when(member, member.post.actor.submit.remote(pickle.dumps(batch)), lambda *_: None)
         if ready and not self._waiting and 4 * ready[0].load < ready[0].capacity:
             busiest = ready[-1]
             if busiest.holds_back and not busiest.is_giving:
@@ -273,11 +272,13 @@ class Crew(Generic[Task, Answer]):
     def _fail(self, failure: BaseException) -> None:
         with self._ending:
             self._failure = failure
-            futures = [self._waiting.popleft().future for _ in range(len(self._waiting))] + [self._first]
-            futures += [order.future for member in self._members for order in member.orders.values()]
-            for future in futures:
-                if not future.done():
-                    future.set_exception(failure)
+            orders = [self._waiting.popleft() for _ in range(len(self._waiting))]
+            for order in orders + [
+                order for member in self._members for order in list(member.orders.values())
+            ]:
+                order.end(error=failure)
+            if not self._first.done():
+                self._first.set_exception(failure)
 
 
 def _nothing() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import ray
 
 from ..schemas.generation import Checkpoint, Needs, Placement, Setup
-from ..schemas.grading import Limits, Program, Verdict
+from ..schemas.grading import Limits, Program
 from ..schemas.questions import Excerpt, Passage, Task
 from ..schemas.settings.shared import ModelSettings
 from .crew import Crew
@@ -28,7 +28,7 @@ def _node_sandbox(limits: Limits, workers: int | None) -> Any:
     return local_sandbox(limits, workers or math.ceil(next(n.cpus for n in alive_nodes() if n.id == here)))
 
 
-class Sandboxes(Crew[Program, Verdict]):
+class Sandboxes(Crew[Program]):
     """One actor on a node, with a jail for each of its CPUs."""
 
     def __init__(self, resources: Resources, limits: Limits, workers: int | None, pool: Any) -> None:
@@ -43,7 +43,7 @@ class Sandboxes(Crew[Program, Verdict]):
         return tuple(self.first_facts())
 
 
-class Replicas(Crew[tuple[Checkpoint, Task], Any]):
+class Replicas(Crew[tuple[Checkpoint, Task]]):
     """Copies of one base model, which serve its adapters too."""
 
     def __init__(

@@ -1,5 +1,6 @@
 """The Ray of a command or a sweep, and the crews that its jobs share. Ray starts only when it is needed."""
 
+import gc
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -47,6 +48,9 @@ class Fleet(ExitStack):
                 self.enter_context(connected(self._address))
                 self.callback(self.stop)
                 self.is_connected = True
+                # Tasks in flight are many and make no cycles, so looking for garbage among them is a waste.
+                self.callback(gc.set_threshold, *gc.get_threshold())
+                gc.set_threshold(200_000)
             from .resources import Resources
 
             self._progress.status("Waiting for the autoscaler to start a worker node")
@@ -73,7 +77,7 @@ class Fleet(ExitStack):
 
             return Sandboxes(resources, settings.limits, settings.workers, settings.sandboxes)
 
-        crew: Sandbox = self._crew("sandboxes " + digest(settings.limits, settings.workers), hire)
+        crew: Sandbox = self._crew("sandboxes " + digest(settings.limits.key, settings.workers), hire)
         return crew
 
     def nodes(self, key: str) -> set[str]:

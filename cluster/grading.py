@@ -7,7 +7,6 @@ from typing import Any
 from ..evaluators.code.benchmark import Benchmark
 from ..sandbox.pool import LocalSandbox
 from ..schemas.grading import Form, Limits, Program, Sandbox, Verdict
-from ..schemas.keys import digest
 from ..storage.cache import DiskCache
 from ..storage.ledger import Ledger
 from ..storage.run_folder import RunFolder
@@ -48,11 +47,11 @@ class Grading:
         self._earlier = self.ledger.untested()
 
     def record_isolation(self, sandbox: Sandbox) -> None:
-        self._folder.write_json(f"isolation/{digest(self.limits)}", {"layers": sandbox.layers})
+        self._folder.write_json(f"isolation/{self.limits.key}", {"layers": sandbox.layers})
 
     def isolation(self) -> list[str]:
         """Return the layers that held when this folder last tested under these limits."""
-        return list((self._folder.read_json(f"isolation/{digest(self.limits)}") or {}).get("layers", ()))
+        return list((self._folder.read_json(f"isolation/{self.limits.key}") or {}).get("layers", ()))
 
     def take(self) -> tuple[Tag, Program] | None:
         for problem, key, form, text, copies in self._earlier or ():

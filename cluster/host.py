@@ -1,5 +1,6 @@
 """The one Ray actor. It hosts any worker, and tasks come and answers go in batches to share Ray's costs."""
 
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -41,8 +42,9 @@ class Host:
     def close(self) -> None:
         self._worker.close()
 
-    def submit(self, tasks: list[tuple[int, int, Any]]) -> None:
-        """Each task comes with its number and its weight."""
+    def submit(self, batch: bytes) -> None:
+        """Each task comes with its number and its weight. Plain pickle is thrice as fast as Ray's."""
+        tasks = pickle.loads(batch)
         with self._change:
             self._room = max(1, int(BEGUN_SHARE * self._worker.capacity))
             self._held.extend(tasks)
@@ -53,12 +55,12 @@ class Host:
         with self._change:
             return [self._held.pop()[0] for _ in range(-(-len(self._held) // 2))]
 
-    def collect(self) -> list[tuple[int, Any]]:
+    def collect(self) -> bytes:
         with self._change:
             self._has_answers.wait_for(lambda: self._answers)
-            self._has_answers.wait_for(self._is_due, _LINGER_SECONDS)
+            self._has_answers.wait_for(self._is_due, _LINGER_SECONDS * (3 if self._held else 1))
             answers, self._answers = self._answers, []
-        return answers
+        return pickle.dumps(answers)
 
     def _is_due(self) -> bool:
         return not self._begun or 3 * len(self._answers) >= self._room

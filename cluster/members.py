@@ -3,8 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,14 +11,41 @@ from .host import BEGUN_SHARE
 from .staffing import Post
 
 
-@dataclass(slots=True)
 class Order:
-    task: Any
-    future: Future[Any]
-    weight: int
-    withdrawn: threading.Event | None  # set once its job has ended
-    failures: int = 0
-    losses: int = 0  # of actors that held it
+    """A task, and its future with one callback. A real `Future` would be half of the driver's cost for it."""
+
+    __slots__ = ("_callback", "_outcome", "failures", "losses", "task", "weight", "withdrawn")
+    _ending = threading.Lock()
+
+    def __init__(self, task: Any, weight: int, withdrawn: threading.Event | None) -> None:
+        """`withdrawn` is set once its job has ended."""
+        self.task, self.weight, self.withdrawn = task, weight, withdrawn
+        self.failures = self.losses = 0  # the latter, of actors that held it
+        self._outcome: tuple[Any, BaseException | None] | None = None
+        self._callback: Callable[[Order], object] | None = None
+
+    def end(self, answer: Any = None, error: BaseException | None = None) -> None:
+        with self._ending:
+            self._outcome, callback, self._callback = self._outcome or (answer, error), self._callback, None
+        if callback:
+            callback(self)
+
+    def add_done_callback(self, callback: Callable[["Order"], object]) -> None:
+        with self._ending:
+            if not self._outcome:
+                self._callback = callback
+                return
+        callback(self)
+
+    def result(self, timeout: float | None = None) -> Any:
+        if not self._outcome:
+            ended = threading.Event()
+            self.add_done_callback(lambda _: ended.set())
+            ended.wait(timeout)
+        answer, error = self._outcome or (None, TimeoutError())
+        if error:
+            raise error
+        return answer
 
     @property
     def goes_alone(self) -> bool:

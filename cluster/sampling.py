@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..schemas.generation import Checkpoint, Draw, Prompt, Sample, Sampling, Setup
-from ..schemas.keys import digest
+from ..schemas.keys import digest, text_key
 from ..storage.run_folder import RunFolder
 from .grading import Grading
 
@@ -56,7 +56,7 @@ class Drawing:
         for at, prompt in self.prompts.items():
             for number in range(self._draws):
                 if not self._have[at][number]:
-                    seed = int(digest(self._seed, prompt.name, number)[:15], 16)
+                    seed = int(text_key(f"{self._seed} {number} {prompt.name}")[:15], 16)
                     yield (at, number), Draw(prompt, self.sampling, seed)
 
     def _accept(self, at: int, number: int, sample: Sample) -> None:

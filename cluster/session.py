@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
@@ -45,7 +44,7 @@ class _As(NamedTuple):
     def capacity(self) -> int:
         return self.crew.capacity
 
-    def submit(self, task: Task) -> Future[Any]:
+    def submit(self, task: Task) -> Any:
         return self.crew.submit((self.checkpoint, task), self.ended)
 
 

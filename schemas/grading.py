@@ -2,9 +2,10 @@
 
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
-from .keys import digest
+from .keys import digest, text_key
 from .problems import Problem
 from .workers import Worker
 
@@ -24,6 +25,10 @@ class Limits:
     memory_mb: int = 2048
     packages: tuple[str, ...] = ()
 
+    @cached_property
+    def key(self) -> str:
+        return digest(GRADER_VERSION, sys.version_info[:2], self.cpu_seconds, self.memory_mb, self.packages)
+
 
 class Program(NamedTuple):
     problem: Problem
@@ -31,7 +36,7 @@ class Program(NamedTuple):
     form: Form = "completion"
 
     def key(self, limits: Limits) -> str:
-        return digest(GRADER_VERSION, sys.version_info[:2], limits, self.problem.key, self.form, self.text)
+        return text_key(f"{limits.key} {self.problem.key} {self.form} {self.text}")
 
 
 class Verdict(NamedTuple):

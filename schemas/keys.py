@@ -10,7 +10,7 @@ def digest(*parts: object) -> str:
 
 
 def text_key(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 _encode = json.JSONEncoder(sort_keys=True, default=vars).encode

@@ -10,9 +10,11 @@ from ..schemas.results import Graded
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
+PRAGMA cache_size = -16000;
 CREATE TABLE samples (position INTEGER PRIMARY KEY, problem, key TEXT, form, text, fields);
 CREATE TABLE verdicts (key TEXT PRIMARY KEY, kind, reason, cpu_seconds, base_passed, solution) WITHOUT ROWID;
 """
+_encode = json.JSONEncoder(default=str).encode
 
 
 class Ledger:
@@ -26,7 +28,7 @@ class Ledger:
     def add_sample(
         self, position: int, problem: int, key: str, form: Form, text: str, fields: dict[str, Any]
     ) -> None:
-        row = position, problem, key, form, text, json.dumps(fields, default=str)
+        row = position, problem, key, form, text, _encode(fields)
         self._db.execute("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def add_verdicts(self, rows: Iterable[tuple[Any, ...]]) -> None:

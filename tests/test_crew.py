@@ -35,7 +35,7 @@ class Toy:
         if isinstance(task, Path) and not task.exists():
             task.touch()
             raise WorkerLost("its engine died")
-        time.sleep(task(os.getpid()) if callable(task) else 0)
+        time.sleep(0.15 * (task == os.getpid()))  # a task can name the process that it is slow in
         return os.getpid()
 
     def close(self):
@@ -82,7 +82,7 @@ def test_an_idle_actor_takes_over_what_a_slow_one_has_not_begun_and_is_then_let_
     with crew_of(2, 2) as crew:
         wait_until(lambda: crew.state()["ready"] == 2)
         slow = crew.submit(0).result(60)
-        futures = [crew.submit(lambda pid: 0.15 * (pid == slow)) for _ in range(80)]
+        futures = [crew.submit(slow) for _ in range(80)]
         assert [future.result(60) for future in futures].count(slow) < 32
         monkeypatch.setattr(staffing, "IDLE_SECONDS", 0.2)
         crew.staffing._pool = (1, 2)
