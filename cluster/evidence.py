@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
 from ..evaluators.data.copies import Copies, find_copies
 from ..evaluators.data.shingles import Array
 from ..evaluators.language.perplexity import choose_windows, excerpts
-from ..schemas.errors import InputError
+from ..schemas.errors import InputError, RunError
 from ..schemas.questions import Answer, Passage, Recital, Task
 from ..schemas.settings.data import PruneSettings
-from ..storage.corpus import Corpus, in_batches
+from ..storage.corpus import in_batches
+from ..storage.register import Register
 from .documents import Reading
 from .mapping import mapping
 from .session import Session
@@ -24,24 +24,20 @@ _EMBEDDED_CHARACTERS = 1 << 16
 
 
 class CorpusEvidence:
-    def __init__(self, corpus: Corpus, settings: PruneSettings) -> None:
-        self._corpus, self._settings = corpus, settings
+    def __init__(self, register: Register, settings: PruneSettings) -> None:
+        self._register, self._settings = register, settings
         self._copies: dict[float, Copies] = {}
         self.known: dict[str, Array] = {}
         self._vectors: tuple[Array, Array] | None = None
-        self._count: int | None = None
         self.described: dict[str, object] = {}  # the model, once it has been used
 
     def count(self) -> int:
-        if self._count is None:
-            self._count = sum(1 for _ in self._texts())
-        return self._count
+        return len(self._register)
 
     def copies(self, threshold: float) -> Copies:
         if threshold not in self._copies:
             with mapping(self._settings.address, threads=True) as mapper:
-                self._copies[threshold] = find_copies(in_batches(self._texts()), threshold, mapper)
-            self._count = len(self._copies[threshold].original)
+                self._copies[threshold] = find_copies(in_batches(self._register.texts()), threshold, mapper)
         return self._copies[threshold]
 
     def scores(self, name: str) -> Array:
@@ -73,9 +69,6 @@ class CorpusEvidence:
             self._vectors = np.array(places, int), unit_rows(vectors, not is_trained) if places else vectors
         return self._vectors
 
-    def _texts(self) -> Iterator[str]:
-        return (document.text for document in islice(self._corpus, self._settings.limit))
-
     def _answers(self, name: str) -> Iterator[list[Answer]]:
         settings = self._settings
         if name in ("el2n", "embedding"):  # vLLM gives neither whole distributions nor states
@@ -92,8 +85,10 @@ class CorpusEvidence:
             else:
                 how = replace(choose_windows(None, None, True, session.setup.window), el2n=name == "el2n")
                 tasks_for = partial(excerpts, windows=how)
-            reading = Reading(session, self._corpus, settings.limit, how, tasks_for)
-            self._count, self.described = reading.count, session.described()
+            reading = Reading(session, self._register.corpus, settings.limit, how, tasks_for)
+            if reading.count != self.count():
+                raise RunError(f"{settings.corpus} changed while it was read. Run the command again.")
+            self.described = session.described()
             yield from (answers for *_, answers in reading)
 
 

@@ -5,31 +5,37 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from math import isnan
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from ..evaluators.data.pruning import UNRANKED, Pruning
 from ..schemas import tables
-from ..schemas.errors import InputError, RunError
+from ..schemas.errors import InputError
 from ..schemas.keys import digest
 from ..schemas.results import Metric, Result
 from ..schemas.settings.data import PruneSettings
 from ..storage import items
 from ..storage.kept import Kept
+from ..storage.register import Register
 from ..storage.run_folder import open_folder
 from .documents import find_corpus
 from .evidence import CorpusEvidence
 
 
 def run(settings: PruneSettings) -> Result:
-    corpus = find_corpus(settings)
+    with TemporaryFile() as spool:
+        return _prune(Register(find_corpus(settings), settings.limit, spool), settings)
+
+
+def _prune(register: Register, settings: PruneSettings) -> Result:
+    corpus = register.corpus
     kept = None if settings.kept is None else Kept(corpus, str(settings.kept))
     if settings.kept and settings.items and Path(settings.kept).resolve() == Path(settings.items).resolve():
         raise InputError("--kept and --items name the same file")
     folder = open_folder(settings.out, settings.model or settings.corpus)
-    evidence = CorpusEvidence(corpus, replace(settings, out=folder.location))
+    evidence = CorpusEvidence(register, replace(settings, out=folder.location))
     pruning = Pruning(evidence, settings.by, settings.keep, settings, settings.seed)
     described = evidence.described | {"by": list(settings.by), "keep": pruning.keep}
     recorded = ("corpus", "field", "split", "part", "threshold", "prefix", "seed", "limit")
@@ -41,21 +47,25 @@ def run(settings: PruneSettings) -> Result:
     columns = [own.tolist() for own in (pruning.kept, pruning.reasons, pruning.scores, pruning.originals)]
 
     def rows(write_item: items.Write) -> Iterator[tuple[Any, ...]]:
-        documents = islice(corpus, settings.limit)
-        for at, (document, stays, reason, score, original) in enumerate(
-            zip(documents, *columns, strict=False)
-        ):
+        documents = iter(corpus)
+        for at, (entry, stays, reason, score, original) in enumerate(zip(register, *columns, strict=True)):
+            document, file, position, size = entry
             if at in originals:
-                originals[at] = document.name
-            flags[document.file].append(stays)
-            sizes[stays] += len(document.text.encode())
-            copied = originals[original], None if original < 0 else original
-            verdict = stays, reason, None if isnan(score) else score, *copied
+                originals[at] = document
+            flags[file].append(stays)
+            sizes[stays] += size
+            verdict = (
+                stays,
+                reason,
+                None if isnan(score) else score,
+                originals[original],
+                None if original < 0 else original,
+            )
             if settings.items:
-                write_item(document.row.value | dict(zip(tables.PRUNED.names[3:], verdict, strict=True)))
-            yield document.name, corpus.files[document.file], document.position, *verdict
-        if next(documents, None) or sum(map(len, flags)) != len(pruning.kept):
-            raise RunError(f"{settings.corpus} changed while it was read. Run the command again.")
+                write_item(
+                    next(documents).row.value | dict(zip(tables.PRUNED.names[3:], verdict, strict=True))
+                )
+            yield document, corpus.files[file], position, *verdict
 
     with items.writing(settings.items) as write_item:
         folder.write_table(name, tables.PRUNED, rows(write_item))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ..schemas.results import Metric, Result
 from ..schemas.settings.data import PruneSettings, PruneStudySettings
 from ..schemas.training import Trial
 from ..storage.corpus import Corpus
+from ..storage.register import Register
 from ..storage.run_folder import open_folder
 from . import results
 from .evidence import SHORTEST, CorpusEvidence
@@ -37,7 +38,10 @@ def run(settings: PruneStudySettings) -> Result:
     sizes = np.array([len(text_of(lesson).encode()) for lesson in lessons.training])
     folder = open_folder(settings.out, settings.corpus)
     with Trials(lessons, folder, settings) as trials, TemporaryDirectory() as scratch:
-        evidence = _evidence(lessons, f"{scratch}/training.jsonl", str(scorer), folder.location, settings)
+        spool = trials.enter_context(TemporaryFile())  # noqa: SIM115
+        evidence = _evidence(
+            lessons, f"{scratch}/training.jsonl", spool, str(scorer), folder.location, settings
+        )
         full = [Trial(start, recipe, list(range(count)), seed, True) for seed in seeds]
         if not scorer and "perplexity" in settings.by:
             # A model that has learned only what is usual finds both spam and noise far from the middle.
@@ -107,13 +111,13 @@ def _pairs(at: int) -> dict[str, tuple[int, int]]:
 
 
 def _evidence(
-    lessons: Lessons, path: str, scorer: str, out: str, settings: PruneStudySettings
+    lessons: Lessons, path: str, spool: IO[bytes], scorer: str, out: str, settings: PruneStudySettings
 ) -> CorpusEvidence:
     """The training documents alone are ranked, just as `prune` would rank them."""
     results.write_items(path, [{"text": text_of(lesson)} for lesson in lessons.training])
     shared = {name: getattr(settings, name) for name in ("address", "quiet", "prefix")}
     return CorpusEvidence(
-        Corpus([path], None, "files", "utf-8"),
+        Register(Corpus([path], None, "files", "utf-8"), None, spool),
         PruneSettings(model=scorer, corpus=path, by=["random"], out=out, **shared),
     )
 

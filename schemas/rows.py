@@ -5,7 +5,7 @@ import re
 import unicodedata
 from ast import literal_eval
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from .errors import InputError
@@ -45,11 +45,10 @@ class Row:
 
     def __init__(self, place: str, value: Any) -> None:
         self.place, self.value = place, value
-
-    @cached_property
-    def _fields(self) -> dict[str, Any]:
-        fields = self.value if isinstance(self.value, dict) else {}
-        return dict(zip(field_names(tuple(fields)), fields.values(), strict=True))
+        self._fields: dict[str, Any] = {}
+        if isinstance(value, dict):
+            names = field_names(own := tuple(value))
+            self._fields = value if names == own else dict(zip(names, value.values(), strict=True))
 
     def __contains__(self, name: str) -> bool:
         return self._fields.get(name) is not None
@@ -61,8 +60,8 @@ class Row:
     def get(self, *names: str, default: Any = None) -> Any:
         """Return the first of these fields that the row has."""
         for name in names:
-            if name in self:
-                return self._fields[name]
+            if (value := self._fields.get(name)) is not None:
+                return value
         return default
 
     def text(self, *names: str) -> str:
@@ -70,7 +69,8 @@ class Row:
         if not isinstance(value, str):
             raise self.error(f"`{next(filter(self.__contains__, names))}` must be text, not {value!r:.60}")
         # JSON can hold half a surrogate pair, which UTF-8 cannot.
-        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+        is_whole = value.isascii() or (self.line and "\\ud" not in self.line and "\\uD" not in self.line)
+        return value if is_whole else value.encode(errors="backslashreplace").decode()
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.place}: {cause}")

@@ -84,7 +84,8 @@ def _joined(lines: Iterator[str]) -> str:
 
 def _text(row: Row, names: tuple[str, ...]) -> tuple[str, Row]:
     if isinstance(row.value, str):
-        row.value = {names[0]: row.value}
+        line, row = row.line, Row(row.place, {names[0]: row.value})
+        row.line = line
     if row.get(*names) is not None:
         return row.text(*names), row
     if names is _TEXT_FIELDS and (turns := conversations.read_turns(row)):

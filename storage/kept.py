@@ -8,7 +8,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import compress
+from itertools import compress, filterfalse, islice
 from typing import Any
 
 from ..schemas.errors import InputError, RunError
@@ -16,7 +16,7 @@ from ..schemas.rows import Row
 from . import items
 from .corpus import ENDINGS, Corpus
 from .files import replacing
-from .reader import RECORD_ENDINGS
+from .reader import RECORD_ENDINGS, read_lines
 from .streams import codec_of, locate, open_bytes, split_name
 
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -57,9 +57,7 @@ class Kept:
             if self._is_merged:
                 with _text(self._target, "utf-8") as file:
                     for at, own in enumerate(flags):
-                        file.writelines(
-                            (row.line or _encode(row.value)) + "\n" for row in self._rows(at, own)
-                        )
+                        file.writelines(self._lines(at, own))
             else:
                 for at, own in enumerate(flags):
                     self._write_file(at, own)
@@ -70,6 +68,16 @@ class Kept:
 
     def _rows(self, file: int, flags: Sequence[bool]) -> Iterator[Row]:
         return (document.row for document in compress(self._corpus.documents(file), flags))
+
+    def _has_lines(self, file: int) -> bool:
+        return any(document.row.line for document in islice(self._corpus.documents(file), 1))
+
+    def _lines(self, file: int, flags: Sequence[bool]) -> Iterator[str]:
+        """JSON Lines are copied as they stand, without being parsed again."""
+        if not self._has_lines(file):
+            return (_encode(row.value) + "\n" for row in self._rows(file, flags))
+        lines = filterfalse(str.isspace, read_lines(self._corpus.files[file], self._corpus.encoding))
+        return (line.lstrip("\ufeff").removesuffix("\n") + "\n" for line in compress(lines, flags))
 
     def _write_file(self, at: int, flags: Sequence[bool]) -> None:
         source, path, corpus = self._corpus.files[at], self._paths[at], self._corpus
@@ -82,8 +90,8 @@ class Kept:
             _table(source, path, rows, corpus.encoding)
         elif ending in RECORD_ENDINGS:
             with _text(path, corpus.encoding) as file:
-                if ending in _JSON_LINES or not flags or next(corpus.documents(at)).row.line:
-                    file.writelines((row.line or _encode(row.value)) + "\n" for row in rows)
+                if ending in _JSON_LINES or not flags or self._has_lines(at):
+                    file.writelines(self._lines(at, flags))
                 else:
                     file.write("[\n" + ",\n".join(_encode(row.value) for row in rows) + "\n]\n")
         elif corpus.split != "files":

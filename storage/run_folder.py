@@ -107,7 +107,10 @@ class RunFolder:
 
     def write_table(self, name: str, schema: Any, rows: Iterable[Sequence[Any]]) -> None:
         rows = iter(rows)
-        with self._writing(f"{name}.parquet") as stream, pq.ParquetWriter(stream, schema) as writer:
+        with (
+            self._writing(f"{name}.parquet") as stream,
+            pq.ParquetWriter(stream, schema, write_statistics=False) as writer,
+        ):
             while batch := list(islice(rows, _BATCH_ROWS)):
                 writer.write_batch(pa.record_batch(list(zip(*batch, strict=True)), schema=schema))
 

@@ -20,10 +20,10 @@ _kinds = np.full(sys.maxunicode + 1, 255, np.uint8)  # filled as blocks of chara
 def folded(text: str) -> str:
     if text.isascii():
         return text.lower()
-    # These would make nearly every Chinese text take the slow way through NFKC.
-    for wide in "，：；！？（）":
+    # These would make most texts take the slow way through normalisation.
+    for wide in "，：；！？（）…\u00a0\u3000":
         text = text.replace(wide, " ")
-    return unicodedata.normalize("NFKC", text).casefold()
+    return unicodedata.normalize("NFKD", text).casefold()
 
 
 def codes(text: str) -> NDArray[np.uint32]:
