@@ -58,8 +58,8 @@ def test_epochs_published_fit_and_errors(epoch):
     found = stagewise.scaling(epoch, resamples=4000, budget="5.76e23").details
     published = {"E": 1.8172, "A": 477.8, "B": 2143.9, "alpha": 0.3473, "beta": 0.3672}
     assert found["fit"] == pytest.approx(published, rel=5e-4)
-    assert found["standard_errors"]["alpha"] == pytest.approx(0.0154, rel=0.12)
-    assert found["standard_errors"]["beta"] == pytest.approx(0.0206, rel=0.12)
+    assert found["standard_errors"]["alpha"] == pytest.approx(0.0154, rel=0.08)
+    assert found["standard_errors"]["beta"] == pytest.approx(0.0206, rel=0.08)
     assert (found["law"], found["verdict"]) == ("chinchilla", "more_data_helps")
     _, a, b, alpha, beta = found["fit"].values()
     best = (alpha * a / beta / b) ** (1 / (alpha + beta)) * (5.76e23 / 6) ** (beta / (alpha + beta))

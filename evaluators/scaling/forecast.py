@@ -72,7 +72,7 @@ class Forecast:
 
     def standard_errors(self) -> dict[str, float]:
         values = self.family.named(self._resampled)
-        return {name: float(_spread(values[name])) for name in self.family.free}
+        return {name: float(values[name].std()) for name in self.family.free}
 
     def predict(self, sizes: Sizes) -> Band:
         """Return where the loss of a new run would be."""
