@@ -129,7 +129,10 @@ def as_csv(findings: dict[str, Any], say: Words) -> str:
 
 
 def as_json(findings: dict[str, Any], say: Words) -> str:
-    return json.dumps(findings | {"verdicts": sections(findings, say)}, ensure_ascii=False, indent=1) + "\n"
+    said = [
+        {"headline": headline(own, say), "sentences": own["sentences"]} for own in sections(findings, say)
+    ]
+    return json.dumps(findings | {"verdicts": said}, ensure_ascii=False, indent=1) + "\n"
 
 
 def _inert(value: Any) -> Any:

@@ -1,12 +1,19 @@
 """The one shape of everything that does work: an engine, a replica, a sandbox, or many of them on Ray."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar
 
 Task_contra = TypeVar("Task_contra", contravariant=True)
-Answer = TypeVar("Answer")
+Answer = TypeVar("Answer", covariant=True)
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`, perhaps in parallel
+
+
+class Promise(Protocol[Answer]):
+    """As much of a `Future` as those who submit work need."""
+
+    def add_done_callback(self, callback: Callable[[Any], object], /) -> None: ...
+
+    def result(self) -> Answer: ...
 
 
 class Worker(Protocol[Task_contra, Answer]):
@@ -14,7 +21,7 @@ class Worker(Protocol[Task_contra, Answer]):
     def capacity(self) -> int:
         """How many tasks in flight keep it busy."""
 
-    def submit(self, task: Task_contra, /) -> Future[Answer]: ...
+    def submit(self, task: Task_contra, /) -> Promise[Answer]: ...
 
     def close(self) -> None:
         """Stop at once. Tasks in flight may never be answered."""

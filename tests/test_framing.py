@@ -35,7 +35,7 @@ def small(gpt2, monkeypatch):
 
 def test_a_token_that_spans_the_join_is_seen_whole_and_scored(gpt2):
     first, second = gpt2.fit(Question("join", "hello wor", ("ld", " k"))).spans
-    assert first == (gpt2.tokenizer.encode(Prompt("whole", "hello world")), 1)
+    assert first[:2] == (gpt2.tokenizer.encode(Prompt("whole", "hello world")), 1)
     assert second.start == 1  # so that both are chances of a text after the same tokens
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
 import psutil
 import pyarrow as pa
@@ -29,7 +30,10 @@ def texts(count, seed=0):
 
 
 def documents(source, split="files", field=None):
-    return [document.text for document in Corpus.find(str(source), field, split, "utf-8")]
+    return [
+        document.text
+        for document in Corpus.find(source, SimpleNamespace(field=field, split=split, encoding="utf-8"))
+    ]
 
 
 def test_folders_patterns_and_uris_give_their_files_in_order():
@@ -89,7 +93,7 @@ def test_ray_data_holds_back_for_a_slow_consumer_without_spinning(monkeypatch):
     steps, pause = [], shards._Pause.on_execution_step
     monkeypatch.setattr(shards._Pause, "on_execution_step", lambda *given: (steps.append(1), pause(*given)))
     with connected(None):
-        stream = shards.stream(Corpus.find("corpus.jsonl", None, "files", "utf-8"))
+        stream = shards.stream(Corpus(["corpus.jsonl"], None, "files", "utf-8"))
         first, started = next(stream), len(steps)
         wait_until(lambda: len(steps) > started + 30)  # it is still at work, so it has not read all
         assert [int(document.text) for document in (first, *stream)] == list(range(400))
