@@ -7,7 +7,7 @@ from ..schemas.keys import digest, text_key
 from ..storage.run_folder import RunFolder
 from .grading import Grading
 
-_LONGEST_BACKLOG = 20_000  # untested samples at which sampling waits
+_LONGEST_BACKLOG = 50_000  # untested samples at which sampling waits
 
 Slot = tuple[int, int]  # a problem's position, and the sample's number
 

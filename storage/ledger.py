@@ -91,7 +91,7 @@ class Ledger:
         """Full batches go in one statement each, since every step lets the driver's other threads in."""
         for table, rows in (
             ("samples", self._samples),
-            ("verdicts", [self._verdicts[key] for key in sorted(self._verdicts)]),
+            ("verdicts", list(self._verdicts.values())),
         ):
             whole, insert = len(rows) - len(rows) % _A_STATEMENT, f"INSERT OR IGNORE INTO {table} VALUES "
             batches = (list(chain(*rows[at : at + _A_STATEMENT])) for at in range(0, whole, _A_STATEMENT))
