@@ -12,7 +12,7 @@ from ..schemas.errors import InputError, RunError
 from .files import replacing
 
 Write = Callable[[dict[str, Any]], object]
-_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def check_target(items: str | Path | None, *inputs: str | Path | None, option: str = "--items") -> None:
@@ -40,7 +40,7 @@ def writing(items: str | Path | None) -> Iterator[Write]:
             )
             if path.suffix == ".gz":
                 stream = stack.enter_context(gzip.open(stream, "wb"))
-            yield lambda item: stream.write(_encode(item).encode(errors="backslashreplace") + b"\n")
+            yield lambda item: stream.write(as_json(item).encode(errors="backslashreplace") + b"\n")
     except OSError as error:
         raise RunError(f"Cannot write {items}: {error}. Mend that, and the same command resumes.") from None
 

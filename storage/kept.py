@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import lzma
 import os
 import shutil
@@ -20,7 +19,6 @@ from .reader import RECORD_ENDINGS, read_lines
 from .streams import codec_of, locate, open_bytes, split_name
 
 _JSON_LINES = (".jsonl", ".ndjson")
-_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 class Kept:
@@ -75,7 +73,7 @@ class Kept:
     def _lines(self, file: int, flags: Sequence[bool]) -> Iterator[str]:
         """JSON Lines are copied as they stand, without being parsed again."""
         if not self._has_lines(file):
-            return (_encode(row.value) + "\n" for row in self._rows(file, flags))
+            return (items.as_json(row.value) + "\n" for row in self._rows(file, flags))
         lines = filterfalse(str.isspace, read_lines(self._corpus.files[file], self._corpus.encoding))
         return (line.lstrip("\ufeff").removesuffix("\n") + "\n" for line in compress(lines, flags))
 
@@ -93,7 +91,7 @@ class Kept:
                 if ending in _JSON_LINES or not flags or self._has_lines(at):
                     file.writelines(self._lines(at, flags))
                 else:
-                    file.write("[\n" + ",\n".join(_encode(row.value) for row in rows) + "\n]\n")
+                    file.write("[\n" + ",\n".join(items.as_json(row.value) for row in rows) + "\n]\n")
         elif corpus.split != "files":
             with _text(path, corpus.encoding) as file:
                 file.writelines(

@@ -2,7 +2,7 @@
 
 import os
 
-from ...evaluators.verdicts.changes import REGRESSED, judge
+from ...evaluators.verdicts.changes import has_regressed, judge
 from ...report import sentences
 from ...report.words import Words
 from ...schemas.errors import InputError
@@ -48,7 +48,6 @@ def run(settings: CompareSettings) -> Result:
     notes += ["{before:.2f} -> {after:.2f}  {item}".format_map(line) for line in flipped[:_LISTED]]
     notes += [say("list_all")] * (len(flipped) > _LISTED and not settings.items)
     is_one = len({(own["evaluation"], own["capability"]) for own in found["comparisons"]}) == 1
-    has_regressed = any(own["verdict"] == REGRESSED for own in found["comparisons"])
     return Result(
         {
             own["metric"]
@@ -60,7 +59,7 @@ def run(settings: CompareSettings) -> Result:
         settings={"a": names[0], "b": names[1]},
         details=found | {"flipped": flipped},
         notes=notes,
-        exit_status=REGRESSION * (has_regressed and settings.fail_on_regression),
+        exit_status=REGRESSION * (has_regressed([found]) and settings.fail_on_regression),
         _read=lambda: results.as_table(flipped, _COLUMNS),
     )
 

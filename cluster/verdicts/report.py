@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...evaluators.verdicts.changes import REGRESSED
+from ...evaluators.verdicts.changes import has_regressed
 from ...report import formats, sentences
 from ...report.words import Words
 from ...schemas.errors import InputError
@@ -42,10 +42,7 @@ def run(settings: ReportSettings) -> Result:
     notes = []
     for own in sentences.sections(findings, say):
         notes += [sentences.headline(own, say), *(f"  {sentence}" for sentence in own["sentences"])]
-    has_regressed = any(
-        own["verdict"] == REGRESSED for step in findings["stages"] for own in step["comparisons"]
-    )
-    gate = REGRESSION if has_regressed else int(bool(findings["missing"]))
+    gate = REGRESSION if has_regressed(findings["stages"]) else int(bool(findings["missing"]))
     return Result(
         {},
         len(findings["scores"]),

@@ -163,6 +163,10 @@ _Test = tuple[
 ]  # what is reported, what each item adds, and the score's range
 
 
+def has_regressed(steps: Sequence[dict[str, Any]]) -> bool:
+    return any(own["verdict"] == REGRESSED for step in steps for own in step["comparisons"])
+
+
 def _test(change: Change, leaked: Collection[str]) -> _Test:
     own = change.before
     found = {
