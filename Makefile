@@ -33,6 +33,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt uv torch
 	$(BIN)/uv pip install -q --python $(VENV) --compile-bytecode -c constraints.txt -e '.[$(EXTRAS)]'
+	$(BIN)/python -m compileall -q api $(FOLDERS)
 	touch $@
 
 # vLLM is named so that it is the release that the contract tests run on; it decides torch and transformers.

@@ -1,5 +1,7 @@
 """The `stagewise` command."""
 
+import atexit
+import gc
 import inspect
 import io
 import signal
@@ -62,7 +64,18 @@ def invoke(words: Sequence[str]) -> None:
     app(list(words), prog_name="stagewise")
 
 
+class _WithoutPandas:
+    """pyarrow imports pandas only to ask whether a list is a Series, which doubles a small command's time."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas" and not sys.modules.keys() & {"ray", "transformers"}:  # these do use it
+            raise ModuleNotFoundError(name=name)
+
+
 def main() -> None:
+    sys.meta_path.insert(0, _WithoutPandas())
+    gc.set_threshold(200_000)  # imports make many objects and little garbage
+    atexit.register(gc.freeze)  # nor is there any need to look for it at the end
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop saves as Ctrl-C does
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

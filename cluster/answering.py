@@ -7,7 +7,7 @@ from functools import partial
 from operator import eq
 from typing import Any
 
-from ..schemas.generation import Draw, Likelihood, Prompt, Request, Sample, Sampling, Span
+from ..schemas.generation import NOT_FINITE, Draw, Likelihood, Prompt, Request, Sample, Sampling, Span
 from ..schemas.questions import Answer, Excerpt, Passage, Question, Recital, Task
 from . import stopping
 from .framing import Framing
@@ -16,12 +16,8 @@ from .futures import when_all
 
 class Answering:
     def __init__(self, engine: Any, framing: Framing, adapter: str) -> None:
-        self._engine, self._framing, self._tokenizer, self._adapter = (
-            engine,
-            framing,
-            framing.tokenizer,
-            adapter,
-        )
+        self._engine, self._adapter = engine, adapter
+        self._framing, self._tokenizer = framing, framing.tokenizer
 
     def submit(self, task: Task) -> Future[Any]:
         """A draw gives a `Sample`, and the other tasks an `Answer`."""
@@ -99,7 +95,5 @@ class Answering:
 
 def _total(logprobs: list[float]) -> float:
     if not math.isfinite(total := sum(logprobs, 0.0)):
-        raise FloatingPointError(
-            "the model's scores are not finite; its weights are broken, or try --dtype float32"
-        )
+        raise FloatingPointError(NOT_FINITE)
     return total

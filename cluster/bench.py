@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..evaluators.capability.grading import grade
-from ..evaluators.capability.layouts import ANSWER_FIELDS, QUESTION_FIELDS, Item, read_items
+from ..evaluators.capability.layouts import ANSWER_FIELDS, HEADER_FIELDS, QUESTION_FIELDS, Item, read_items
 from ..evaluators.capability.prompts import Style, question_for, shots_for
 from ..evaluators.scripts import is_chinese
 from ..evaluators.similarity.scoring import check_metrics
@@ -15,7 +15,7 @@ from ..schemas.questions import Answer, Assessment, Question
 from ..schemas.results import Result
 from ..schemas.settings.scoring import BenchSettings
 from ..storage import items
-from ..storage.reader import read_rows
+from ..storage.reader import held, read_rows
 from ..storage.suites import Part, find_parts
 from . import questions
 from .session import Seat
@@ -55,9 +55,8 @@ def run(settings: BenchSettings, seat: Seat | None = None) -> Result:
 
 def _entries(parts: list[Part], given: list[Part], is_suite: bool, settings: BenchSettings) -> list[_Entry]:
     """Of one capability's files, the best split is evaluated, and a dev or train split gives shots."""
-    if len({part.split for part in parts}) > 1 and not _has_answers(
-        parts[0], settings
-    ):  # as in C-Eval's test split
+    # C-Eval's test split has no answers.
+    if len({part.split for part in parts}) > 1 and not _has_answers(parts[0], settings):
         parts = [part for part in parts if part.split != parts[0].split]
     name, split = parts[0].name, parts[0].split
 
@@ -65,7 +64,7 @@ def _entries(parts: list[Part], given: list[Part], is_suite: bool, settings: Ben
         found = [
             item
             for part in some
-            for item in read_items(read_rows(part.path, settings.encoding, QUESTION_FIELDS))
+            for item in read_items(held(read_rows(part.path, settings.encoding, HEADER_FIELDS)))
         ]
         return [replace(item, category=item.category or name) for item in found] if is_suite else found
 
@@ -96,5 +95,5 @@ def _entries(parts: list[Part], given: list[Part], is_suite: bool, settings: Ben
 
 
 def _has_answers(part: Part, settings: BenchSettings) -> bool:
-    row = next(read_rows(part.path, settings.encoding, QUESTION_FIELDS))
+    row = next(read_rows(part.path, settings.encoding, HEADER_FIELDS))
     return not any(map(row.names, QUESTION_FIELDS)) or row.get(*ANSWER_FIELDS, default="") != ""

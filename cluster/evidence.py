@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from ..evaluators.arrays import Array
 from ..evaluators.data.copies import Copies, find_copies
-from ..evaluators.data.shingles import Array
 from ..evaluators.language.perplexity import choose_windows, excerpts
 from ..schemas.errors import InputError, RunError
 from ..schemas.questions import Answer, Passage, Recital, Task

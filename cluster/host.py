@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import ray
 
-BEGUN_SHARE = (
-    0.6  # of a worker's capacity; the other tasks wait here, where another actor can still have them
-)
+# Of a worker's capacity. The other tasks wait here, where another actor can still have them.
+BEGUN_SHARE = 0.6
 _LINGER_SECONDS = 0.25
 
 

@@ -11,11 +11,10 @@ from .. import __version__
 from ..evaluators.code.benchmark import Benchmark
 from ..evaluators.code.scoring import Tally
 from ..schemas import tables
-from ..schemas.keys import digest
 from ..schemas.results import CodeResult, Graded
 from ..schemas.settings.scoring import GradingSettings
 from ..storage import items
-from ..storage.run_folder import RunFolder
+from ..storage.run_folder import RunFolder, result_name
 from .grading import Grading
 
 # Gives an item's own fields, `completion` among them.
@@ -62,7 +61,7 @@ def conclude(
         comparison = compare(problems, grading.ledger.graded(), settings.metrics, settings.language)
         likeness, notes = iter(comparison.pair_values()), [*notes, *comparison.notes()]
         described |= comparison.described()
-    name = f"results/{command}-{digest(described, [problem.key for problem in problems])[:12]}"
+    name = result_name(command, described, [problem.key for problem in problems])
     described |= {
         "isolation": grading.isolation(),
         "stagewise": __version__,
@@ -103,5 +102,4 @@ def conclude(
         tested=grading.programs_run,
         _read=partial(folder.read_table, name),
     )
-    folder.write_result(name, result, verdicts=result.verdicts)
-    return result
+    return folder.write_result(name, result, verdicts=result.verdicts)

@@ -14,20 +14,19 @@ from ..evaluators.language import cloze
 from ..evaluators.statistics import bounded_mean
 from ..report.progress import Progress
 from ..schemas.errors import InputError
-from ..schemas.keys import digest
 from ..schemas.results import Result
 from ..schemas.settings.data import OverlapSettings
 from ..storage import items
 from ..storage.benchmarks import is_named, read_benchmark
 from ..storage.corpus import Corpus, in_batches
-from ..storage.reader import RECORD_ENDINGS, read_rows
-from ..storage.streams import split_name
+from ..storage.reader import held, holds_records, read_rows
 from ..storage.suites import find_parts
 from . import results
 from .mapping import mapping
 
 _COLUMNS = ("item", "item_key", "leaked", "part", "share", "document", "file", "position", "documents")
 _TEST_FIELDS = ("test", "tests", "test_list", "entry_point", "input_output", "public_tests")
+_HEADER_FIELDS = (*layouts.HEADER_FIELDS, *cloze.TEXT_FIELDS, "content", "task_id")
 _LISTED = 20
 
 
@@ -71,10 +70,7 @@ def run(settings: OverlapSettings) -> Result:
         _read=lambda: results.as_table(lines, _COLUMNS),
     )
     results.write_items(settings.items, lines)
-    results.keep(
-        "overlap", digest(described, [(line["item_key"], line["document"]) for line in lines]), result
-    )
-    return result
+    return results.keep("overlap", result, [(line["item_key"], line["document"]) for line in lines])
 
 
 def _search(
@@ -114,7 +110,7 @@ def _probes(settings: OverlapSettings) -> Iterator[probes.Probe]:
     source = str(settings.benchmark)
     if is_named(source):
         yield from probes.for_problems(Benchmark(source, *read_benchmark(source, settings.encoding)).problems)
-    elif os.path.isfile(source) and split_name(source)[1] not in RECORD_ENDINGS:
+    elif os.path.isfile(source) and not holds_records(source, settings.encoding, _HEADER_FIELDS):
         for document in Corpus([source], None, "lines", settings.encoding):
             yield probes.for_text(document.name, document.text, document.row.value)
     else:
@@ -127,9 +123,7 @@ def _probes(settings: OverlapSettings) -> Iterator[probes.Probe]:
 
 
 def _file_probes(path: str, encoding: str) -> Iterator[probes.Probe]:
-    rows = list(
-        read_rows(path, encoding, (*layouts.QUESTION_FIELDS, *cloze.TEXT_FIELDS, "content", "task_id"))
-    )
+    rows = held(read_rows(path, encoding, _HEADER_FIELDS))
     if any(map(rows[0].names, _TEST_FIELDS)):
         return probes.for_problems(Benchmark(path, rows).problems)
     fields = (*cloze.TEXT_FIELDS, *layouts.QUESTION_FIELDS, "content")

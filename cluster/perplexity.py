@@ -6,12 +6,12 @@ from typing import Any
 
 from ..evaluators.language.perplexity import Pool, choose_windows, excerpts
 from ..schemas import tables
-from ..schemas.keys import digest
 from ..schemas.questions import Windows
 from ..schemas.results import Result
 from ..schemas.settings.scoring import PerplexitySettings
 from ..storage import items
 from ..storage.corpus import Corpus
+from ..storage.run_folder import result_name
 from .documents import Reading, find_corpus
 from .session import Seat, Session
 
@@ -30,7 +30,7 @@ def _conclude(
     pool = Pool()
     described = session.described() | {"window": windows.size, "stride": windows.stride, "bos": windows.bos}
     described |= {name: getattr(settings, name) for name in ("corpus", "field", "split", "limit")}
-    name = f"results/perplexity-{digest(described, reading.content)[:12]}"
+    name = result_name("perplexity", described, reading.content)
     originals = iter(corpus)
 
     def rows(write_item: items.Write) -> Iterator[tuple[Any, ...]]:
@@ -55,5 +55,4 @@ def _conclude(
         folder=session.folder.location,
         _read=partial(session.folder.read_table, name),
     )
-    session.folder.write_result(name, result)
-    return result
+    return session.folder.write_result(name, result)

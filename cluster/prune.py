@@ -13,13 +13,12 @@ from typing import Any
 from ..evaluators.data.pruning import UNRANKED, Pruning
 from ..schemas import tables
 from ..schemas.errors import InputError
-from ..schemas.keys import digest
 from ..schemas.results import Metric, Result
 from ..schemas.settings.data import PruneSettings
 from ..storage import items
 from ..storage.kept import Kept
 from ..storage.register import Register
-from ..storage.run_folder import open_folder
+from ..storage.run_folder import open_folder, result_name
 from .documents import find_corpus
 from .evidence import CorpusEvidence
 
@@ -41,7 +40,7 @@ def _prune(register: Register, settings: PruneSettings) -> Result:
     recorded = ("corpus", "field", "split", "part", "threshold", "prefix", "seed", "limit")
     described |= {name: getattr(settings, name) for name in recorded}
     outcome = hashlib.sha256(pruning.kept.tobytes() + pruning.scores.tobytes()).hexdigest()
-    name, sizes = f"results/prune-{digest(described, outcome)[:12]}", Counter[bool]()
+    name, sizes = result_name("prune", described, outcome), Counter[bool]()
     flags: list[list[bool]] = [[] for _ in corpus.files]
     originals = dict.fromkeys(pruning.originals.tolist())  # their names, as they pass
     columns = [own.tolist() for own in (pruning.kept, pruning.reasons, pruning.scores, pruning.originals)]
@@ -87,8 +86,7 @@ def _prune(register: Register, settings: PruneSettings) -> Result:
         _read=partial(folder.read_table, name),
     )
     result.notes.extend(_notes(result, settings))
-    folder.write_result(name, result)
-    return result
+    return folder.write_result(name, result)
 
 
 def _notes(result: Result, settings: PruneSettings) -> Iterator[str]:

@@ -7,21 +7,20 @@ from typing import IO, Any
 
 import numpy as np
 
+from ..evaluators.arrays import Array
 from ..evaluators.data import redundancy
 from ..evaluators.data.pruning import Pruning
-from ..evaluators.data.shingles import Array
 from ..schemas.errors import InputError
-from ..schemas.keys import digest
 from ..schemas.results import Metric, Result
 from ..schemas.settings.data import PruneSettings, PruneStudySettings
-from ..schemas.training import Trial
+from ..schemas.training import Recipe, Trial
 from ..storage.corpus import Corpus
 from ..storage.register import Register
 from ..storage.run_folder import open_folder
 from . import results
 from .evidence import SHORTEST, CorpusEvidence
 from .training.lessons import Lessons, find_start, read_lessons, text_of
-from .training.trials import Trials, recipe_of
+from .training.trials import Trials
 
 _COLUMNS = ("set", "share", "seed", "documents", "tokens", "trained", "loss")
 
@@ -32,7 +31,7 @@ def run(settings: PruneStudySettings) -> Result:
     scorer = settings.scorer or ("" if start.is_random else settings.model)
     if not scorer and (needy := set(settings.by) - {"duplicates", "random", "perplexity"}):
         raise InputError(f"--by {needy.pop()} needs a trained model. Name one with --scorer.")
-    lessons, recipe = read_lessons(settings.corpus, settings), recipe_of(settings)
+    lessons, recipe = read_lessons(settings.corpus, settings), Recipe.of(settings)
     held, count = len(lessons.held_out), len(lessons.training)
     seeds = range(settings.seed, settings.seed + settings.seeds)
     sizes = np.array([len(text_of(lesson).encode()) for lesson in lessons.training])
@@ -97,7 +96,7 @@ def run(settings: PruneStudySettings) -> Result:
         _read=lambda: results.as_table(lines, _COLUMNS),
     )
     results.write_items(settings.items, lines)
-    results.keep("prune-study", digest(described, lines), result)
+    result = results.keep("prune-study", result, lines)
     results.plot(settings.plot, "pruning", sets, settings.margin)
     return result
 

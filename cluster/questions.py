@@ -16,6 +16,7 @@ from ..schemas.results import Result
 from ..schemas.settings.scoring import QuestionSettings
 from ..storage import checkpoints
 from ..storage.answers import Answers
+from ..storage.run_folder import result_name
 from .asking import Asking
 from .pump import pump
 from .results import write_items
@@ -54,7 +55,7 @@ def run(
     graded = grade(chat, answers)
     described = session.described() | {name: getattr(settings, name) for name in (*recorded, "bos", "limit")}
     described = json.loads(json.dumps(described | graded.settings))  # as a later reader of the folder sees it
-    name = f"results/{command}-{digest(described, keys)[:12]}"
+    name = result_name(command, described, keys)
     for line, answer in zip(graded.lines, answers, strict=True):
         line |= {key: getattr(answer, key) for key in ("dropped_shots", "lost_bytes") if getattr(answer, key)}
     write_items(settings.items, graded.lines)
@@ -74,8 +75,7 @@ def run(
         folder=folder.location,
         _read=partial(folder.read_table, name),
     )
-    folder.write_result(name, result)
-    return result
+    return folder.write_result(name, result)
 
 
 def _row(mark: tuple[Any, ...], line: dict[str, Any]) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import ray
@@ -79,21 +80,25 @@ class Resources:
 
         def fitting(node: Node) -> int:
             by_cpu = int(node.cpus / ACTOR_CPUS) - 1  # one place is a sandbox's
-            return max(
-                0,
-                min(by_cpu, int(node.gpus // gpus) if gpus >= 1 else int(node.gpus) * int(1 / gpus))
-                if gpus
-                else by_cpu,
-            )
+            if not gpus:
+                return max(0, by_cpu)
+            by_gpu = int(node.gpus // gpus) if gpus >= 1 else int(node.gpus) * int(1 / gpus)
+            return max(0, min(by_cpu, by_gpu))
 
         return sum(map(fitting, self.nodes))
 
+    def gpus_each(self, asked: float | None) -> float:
+        return asked if asked is not None else 1 if self.room_for(1) else 0
+
+    def usual_count(self, gpus: float) -> int:
+        """As many actors as the GPUs hold, or else one on each node."""
+        return self.room_for(gpus) if gpus else len(self.working_nodes)
+
     def plan(self, replicas: int | None, gpus: float | None) -> tuple[int, Placement]:
-        if gpus is None:
-            gpus = 1 if self.room_for(1) else 0
+        gpus = self.gpus_each(gpus)
         if replicas is None:
-            usual = min(int(self.free_gpus / gpus), self.room_for(gpus)) if gpus else len(self.working_nodes)
-            replicas = max(1, usual)
+            free = self.free_gpus / gpus if gpus else inf
+            replicas = max(1, int(min(free, self.usual_count(gpus))))
         if replicas > self.room_for(gpus) and not self.can_grow:
             have = sum(node.gpus for node in self.nodes), sum(node.cpus for node in self.nodes)
             raise InputError(

@@ -1,7 +1,7 @@
 """Where a finished command's result goes: the run folder, the `--items` file and a chart."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +22,21 @@ def as_table(lines: Sequence[dict[str, Any]], own: Sequence[str]) -> Any:
     return pa.table(columns | {"fields": [json.dumps(fields, default=str) for fields in others]})
 
 
-def write_items(target: str | Path | None, lines: Sequence[dict[str, Any]]) -> None:
+def write_items(target: str | Path | None, lines: Iterable[dict[str, Any]]) -> None:
     with items.writing(target) as write_item:
         for line in lines:
             write_item(line)
 
 
-def keep(command: str, key: str, result: Result) -> None:
-    """Save a result whose table is in memory, if it has a run folder."""
-    if result.folder:
-        from ..storage.run_folder import RunFolder
+def keep(command: str, result: Result, *content: object) -> Result:
+    """Save a result whose table is in memory, if it has a run folder. Its settings and `content` name it."""
+    if not result.folder:
+        return result
+    from ..storage.run_folder import RunFolder, result_name
 
-        folder, name = RunFolder(result.folder), f"results/{command}-{key[:12]}"
-        folder.write_arrow(name, result.to_arrow())
-        folder.write_result(name, result)
+    folder, name = RunFolder(result.folder), result_name(command, result.settings, *content)
+    folder.write_arrow(name, result.to_arrow())
+    return folder.write_result(name, result)
 
 
 def check_plot(target: str | Path | None) -> None:

@@ -8,7 +8,6 @@ from ..evaluators.scaling.curve import Curve
 from ..evaluators.scaling.runs import HEADER_FIELDS, MOST_RUNS, Runs, column, group_names, read_runs
 from ..evaluators.statistics import average
 from ..schemas.errors import InputError
-from ..schemas.keys import digest
 from ..schemas.results import Result, Scores
 from ..schemas.settings.data import FitSettings, ScalingSettings
 from ..storage import items
@@ -65,7 +64,7 @@ def run(settings: ScalingSettings) -> Result:
         _read=lambda: results.as_table(lines, PREDICTED),
     )
     results.write_items(settings.items, lines)
-    results.keep("scaling", digest(described, [repr(row.value) for row in runs.rows + asked.rows]), result)
+    result = results.keep("scaling", result, [repr(row.value) for row in runs.rows + asked.rows])
     results.plot(settings.plot, "scaling", {name: own["curve"] for name, own in details.items()})
     return result
 

@@ -6,16 +6,15 @@ from ..evaluators.scaling.curve import Curve
 from ..evaluators.scaling.laws import LAWS
 from ..evaluators.scaling.runs import read_runs
 from ..schemas.errors import InputError
-from ..schemas.keys import digest
 from ..schemas.results import Result
 from ..schemas.settings.data import ScalingStudySettings
-from ..schemas.training import Trial
+from ..schemas.training import Recipe, Trial
 from ..storage.reader import given_rows
 from ..storage.run_folder import open_folder
 from . import results
 from .scaling import fit_settings
 from .training.lessons import find_start, read_lessons
-from .training.trials import Trials, recipe_of
+from .training.trials import Trials
 
 _COLUMNS = ("params", "tokens", "examples", "seed", "loss")
 
@@ -25,7 +24,7 @@ def run(settings: ScalingStudySettings) -> Result:
     if settings.law != "auto" and LAWS[settings.law].uses_params:
         raise InputError("A study trains one model size, so its --law is power or rectified")
     start = find_start(settings.model, settings.from_scratch, settings.lora)
-    lessons, recipe = read_lessons(settings.corpus, settings), recipe_of(settings)
+    lessons, recipe = read_lessons(settings.corpus, settings), Recipe.of(settings)
     count = len(lessons.training)
     if count >> (settings.subsets - 1) == 0:
         raise InputError(
@@ -63,6 +62,6 @@ def run(settings: ScalingStudySettings) -> Result:
         folder=folder.location,
         _read=lambda: results.as_table(lines, _COLUMNS),
     )
-    results.keep("scaling-study", digest(described, lines), result)
+    result = results.keep("scaling-study", result, lines)
     results.plot(settings.plot, "scaling", {"": details["curve"]})
     return result

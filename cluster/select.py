@@ -1,33 +1,24 @@
 """`select`: rank base models by where their fine-tuning curves lead, within a compute budget."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
-from math import inf, log
+from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..evaluators.scaling.runs import column, group_names
-from ..evaluators.scaling.selection import extrapolate, hopeless, needs
-from ..evaluators.statistics import Ratio
+from ..evaluators.scaling.selection import Candidate, candidate, forecast
 from ..schemas.errors import InputError
-from ..schemas.keys import digest
 from ..schemas.numbers import short
 from ..schemas.results import Metric, Result, Scores
 from ..schemas.settings.data import SelectSettings
-from ..schemas.settings.scoring import BenchSettings
-from ..schemas.training import Outcome, Trial
+from ..schemas.training import Recipe
 from ..storage import items
 from ..storage.reader import RECORD_ENDINGS
-from ..storage.run_folder import open_folder
 from ..storage.streams import split_name
 from . import results
 from .scaling import read_table
-from .training.lessons import Lessons, find_start, read_lessons, text_of
-from .training.trials import Trials, recipe_of
 
-Candidate = dict[str, Any]
 _COLUMNS = (
     "group",
     "rank",
@@ -41,7 +32,7 @@ _COLUMNS = (
     "bits_per_byte",
     "benchmark",
 )
-_ROUNDS, _USUAL_RANK, _USUAL_LENGTH = 4, 16, 512
+_USUAL_LENGTH = 512
 
 
 def run(settings: SelectSettings) -> Result:
@@ -56,13 +47,15 @@ def run(settings: SelectSettings) -> Result:
     items.check_target(settings.items, source, settings.benchmark)
     details, notes = dict[str, Any](), list[str]()
     if models:
+        from ..storage.run_folder import open_folder
+        from .training.lessons import read_lessons
+        from .training.race import measured
+
         lessons = read_lessons(settings.data, settings)
-        settings = replace(settings, out=open_folder(settings.out, str(settings.data)).location)
-        groups, details, notes = (
-            {"": _measured(models, lessons, settings)},
-            lessons.details(),
-            [lessons.note()],
-        )
+        folder = open_folder(settings.out, str(settings.data))
+        settings = replace(settings, out=folder.location)
+        groups = {"": measured(models, lessons, folder, settings)}
+        details, notes = lessons.details(), [lessons.note()]
     else:
         groups = _from_curves(settings)
     scores = {name: _ranked(own) for name, own in groups.items()}
@@ -81,7 +74,7 @@ def run(settings: SelectSettings) -> Result:
         "tflops",
         "seed",
     )
-    described = {"candidates": models, "curves": source, "by": list(settings.by)} | vars(recipe_of(settings))
+    described = {"candidates": models, "curves": source, "by": list(settings.by)} | vars(Recipe.of(settings))
     described |= {name: getattr(settings, name) for name in recorded}
     overall = scores.get("", Scores({}, len(lines)))
     result = Result(
@@ -95,20 +88,7 @@ def run(settings: SelectSettings) -> Result:
         _read=lambda: results.as_table(lines, _COLUMNS),
     )
     results.write_items(settings.items, lines)
-    results.keep("select", digest(described, lines), result)
-    return result
-
-
-def _candidate(model: str, params: float | None, tokens: float, settings: SelectSettings) -> Candidate:
-    own: Candidate = {"model": model, "params": params, "status": "ranked"}
-    own |= needs(params, tokens, settings) if params else {}
-    return own | ({"status": "does not fit"} if params and not own["method"] else {})
-
-
-def _forecast(own: Candidate, size: float) -> Metric:
-    found = extrapolate(own["sizes"], own["losses"], size)
-    own.update(predicted=found.value, low=found.low, high=found.high)
-    return found
+    return results.keep("select", result, lines)
 
 
 def _from_curves(settings: SelectSettings) -> dict[str, list[Candidate]]:
@@ -128,71 +108,11 @@ def _from_curves(settings: SelectSettings) -> dict[str, list[Candidate]]:
             if not settings.by and "task" in curve.rows[0] and len(group_names(curve.rows, ["task"])) > 1:
                 raise curve.rows[0].error(f"{model} has curves for several tasks. Pass --by task.")
             found.append(
-                _candidate(model, float(curve.sizes.params[0]) if has_params else None, tokens, settings)
+                candidate(model, float(curve.sizes.params[0]) if has_params else None, tokens, settings)
             )
             found[-1].update(sizes=curve.sizes.data.tolist(), losses=curve.loss.tolist())
-            _forecast(found[-1], size)
+            forecast(found[-1], size)
     return groups
-
-
-def _measured(models: list[str], lessons: Lessons, settings: SelectSettings) -> list[Candidate]:
-    """Fine-tune on ever larger subsets. Losses are in bits per byte, since tokenizers differ."""
-    starts = {model: find_start(model, lora=settings.lora) for model in models}
-    count = len(lessons.training)
-    sizes = [round(count * settings.share / 2**back) for back in reversed(range(_ROUNDS))]
-    if not sizes[0]:
-        raise InputError(
-            f"{settings.data} has too few documents for short fine-tunes. Raise --share, or --split it."
-        )
-    size, order = settings.size or count, np.random.default_rng(settings.seed).permutation(count).tolist()
-    held = [len(text_of(lesson, replies_only=True).encode()) for lesson in lessons.held_out]
-    with Trials(lessons, open_folder(settings.out, ""), settings) as trials:
-        facts = {model: trials.facts(start) for model, start in starts.items()}
-        found = [
-            _candidate(model, own.params, own.tokens * size / count, settings) for model, own in facts.items()
-        ]
-        for documents in [0, *sizes]:
-            racing = [own for own in found if own["status"] == "ranked"]
-            recipes = (replace(recipe_of(settings), lora=_rank(own, settings)) for own in racing)
-            asked = [
-                Trial(starts[o["model"]], r, order[:documents], settings.seed)
-                for o, r in zip(racing, recipes, strict=True)
-            ]
-            for own, outcome in zip(racing, trials.run(asked), strict=True):
-                bits = _bits_per_byte(outcome, held).value
-                if documents:
-                    own.update(sizes=[*own["sizes"], documents], losses=[*own["losses"], bits])
-                else:
-                    own.update(bits_per_byte=bits, sizes=[], losses=[])
-            forecasts = {own["model"]: _forecast(own, size) for own in racing if len(own["sizes"]) > 1}
-            for model in hopeless(forecasts) if forecasts and documents != sizes[-1] else ():
-                found[models.index(model)]["status"] = "dropped early"
-        for own in found:
-            if settings.benchmark and own["status"] != "does not fit" and not starts[own["model"]].is_random:
-                own |= _benchmarked(own["model"], settings)
-    return found
-
-
-def _rank(own: Candidate, settings: SelectSettings) -> int | None:
-    return settings.lora or _USUAL_RANK if own["method"] == "lora" else None
-
-
-def _bits_per_byte(outcome: Outcome, sizes: list[int]) -> Metric:
-    ratio = Ratio()
-    for nats, size in zip(outcome.nats, sizes, strict=True):
-        ratio.add(nats / log(2), size)
-    return ratio.metric()
-
-
-def _benchmarked(model: str, settings: SelectSettings) -> Candidate:
-    from . import bench
-
-    shared = {
-        name: getattr(settings, name)
-        for name in ("benchmark", "shots", "out", "address", "encoding", "quiet")
-    }
-    name, metric = next(iter(bench.run(BenchSettings(model=model, **shared)).metrics.items()))
-    return {"benchmark": metric.value, "benchmark_metric": {"name": name, **asdict(metric)}}
 
 
 def _ranked(found: list[Candidate]) -> Scores:

@@ -11,12 +11,11 @@ from typing import Any
 from ..evaluators.similarity.pairs import PREDICTION_FIELDS, Pair, read_pair
 from ..evaluators.similarity.scoring import CODE_METRICS, Comparison, check_metrics, plain_name
 from ..schemas.errors import InputError
-from ..schemas.keys import digest
 from ..schemas.results import Result, Scores
 from ..schemas.rows import Row, field_name
 from ..schemas.settings.scoring import SimilaritySettings
 from ..storage import items
-from ..storage.reader import given_rows, read_lines
+from ..storage.reader import MOST_ROWS, given_rows, held, holds_records, read_lines
 from . import results
 from .mapping import mapping
 
@@ -76,29 +75,28 @@ def run(settings: SimilaritySettings) -> Result:
         _read=lambda: _table(pairs, comparison),
     )
     if settings.items:
-        with items.writing(settings.items) as write_item:
-            for pair, values in zip(pairs, comparison.pair_values(), strict=False):
-                write_item(pair.row.value | values)
-    if result.folder:
-        results.keep("similarity", digest(described, [pair.texts for pair in pairs]), result)
-    return result
+        scored = zip(pairs, comparison.pair_values(), strict=False)
+        results.write_items(settings.items, (pair.row.value | values for pair, values in scored))
+    return results.keep("similarity", result, [pair.texts for pair in pairs])
 
 
 def _read(source: Any, settings: SimilaritySettings) -> list[Pair]:
     rows: Iterable[Row]
-    if settings.references and isinstance(source, (str, Path)):
+    is_file, how = isinstance(source, (str, Path)), (settings.encoding, PREDICTION_FIELDS)
+    if settings.references and is_file:
         rows = _parallel([str(source), *map(str, settings.references)], settings.encoding)
-    elif isinstance(source, (str, Path)) and str(source).endswith(".txt"):
+    elif is_file and str(source).endswith(".txt") and not holds_records(str(source), *how):
         raise InputError(f"{source} holds only predictions. Give a file of references with --references.")
     else:
-        rows = given_rows(source, settings.encoding, PREDICTION_FIELDS, "Pair")
-    if not (pairs := list(map(read_pair, islice(rows, settings.limit)))):
+        rows = given_rows(source, *how, "Pair")
+    if not (pairs := list(map(read_pair, held(islice(rows, settings.limit))))):
         raise InputError("There are no pairs to score")
     return pairs
 
 
 def _parallel(paths: list[str], encoding: str) -> Iterator[Row]:
-    columns = [[line.removesuffix("\n") for line in read_lines(path, encoding)] for path in paths]
+    files = (islice(read_lines(path, encoding), MOST_ROWS + 1) for path in paths)
+    columns = [[line.removesuffix("\n") for line in lines] for lines in files]
     # Blank lines at the very end of every file are no pairs.
     length = max(
         max((at + 1 for at, line in enumerate(lines) if line.strip()), default=0) for lines in columns

@@ -113,8 +113,7 @@ class Staffing:
 
     def _room(self) -> int:
         """This crew's share of what is there now."""
-        now = self._now()
-        return math.ceil((now.room_for(self.gpus) if self.gpus else len(now.working_nodes)) / self._sharers())
+        return math.ceil(self._now().usual_count(self.gpus) / self._sharers())
 
     def _now(self) -> Resources:
         if time.monotonic() - self._looked > 1:

@@ -5,7 +5,9 @@ from typing import Any
 from .rows import Row, structured
 
 Turns = tuple[tuple[str, str], ...]  # each a role and what it says
-FIELDS = ("messages", "conversations", "instruction", "prompt", "question")
+TURN_FIELDS = ("messages", "conversations", "conversation")
+_ASKING = ("instruction", "prompt", "question")
+FIELDS = (*TURN_FIELDS, *_ASKING)
 _ROLES = {
     "human": "user",
     "gpt": "assistant",
@@ -17,17 +19,23 @@ _REPLIES = ("output", "response", "completion", "answer")
 
 
 def read_turns(row: Row) -> Turns | None:
-    if isinstance(given := structured(row.get("messages", "conversations", "conversation")), list):
+    if isinstance(given := structured(row.get(*TURN_FIELDS)), list):
         turns = [_turn(Row(row.place, message)) for message in given]
-    elif row.get(*FIELDS[2:]) is not None and row.get(*_REPLIES) is not None:
-        asked = "\n".join(filter(None, (row.text(*FIELDS[2:]), row.text("input"))))
-        history = [text for pair in structured(row.get("history")) or () for text in pair]
-        said = [*map(str, history), asked, str(row.get(*_REPLIES))]
+    elif row.get(*_ASKING) is not None and row.get(*_REPLIES) is not None:
+        asked = "\n".join(filter(None, (row.text(*_ASKING), row.text("input"))))
+        said = [*_history(row), asked, str(row.get(*_REPLIES))]
         turns = [(("user", "assistant")[at % 2], text) for at, text in enumerate(said)]
     else:
         return None
     system = row.text("system")
     return (("system", system), *turns) if system else tuple(turns)
+
+
+def _history(row: Row) -> list[str]:
+    pairs = structured(row.get("history"), never_text=True) or []
+    if not isinstance(pairs, list) or any(type(own) not in (list, tuple) or len(own) != 2 for own in pairs):
+        raise row.error("`history` must be a list of pairs, each a question and its reply")
+    return [str(text) for pair in pairs for text in pair]
 
 
 def _turn(message: Row) -> tuple[str, str]:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 from .workers import Worker
 
+NOT_FINITE = "the model's scores are not finite; its weights are broken, or try --dtype float32"
+
 
 @dataclass(frozen=True)
 class Checkpoint:

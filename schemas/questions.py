@@ -86,9 +86,7 @@ class Assessment(NamedTuple):
 
     metrics: dict[str, Metric]
     groups: dict[str, Scores]
-    marks: list[
-        tuple[str, str, str, float]
-    ]  # each item's key and text, its main metric and its score in that
+    marks: list[tuple[str, str, str, float]]  # each item's key, text, main metric and score
     lines: list[dict[str, Any]]  # for each item, its own fields and its grade
     notes: list[str]
     settings: dict[str, Any]

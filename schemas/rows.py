@@ -24,16 +24,24 @@ def field_names(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(field_name(str(name)) for name in names)
 
 
-def structured(value: Any) -> Any:
-    """A table's cell holds a list as JSON, or as pandas prints it."""
-    if isinstance(value, str) and re.match(r"""\s*[\[{]\s*["'{]""", value):
+def structured(value: Any, never_text: bool = False) -> Any:
+    """A table's cell holds a list as JSON, or as pandas prints it.
+
+    `[]` and `[1, 2]` may be meant as text, unless the field is `never_text`.
+    """
+    if isinstance(value, str) and re.match(r"\s*[\[{]" + ("" if never_text else r"""\s*["'{]"""), value):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
         # An array is printed with no commas, which Python would read as one string.
         listed = _STRING_THEN_STRING.sub(lambda match: match[1] + "," * bool(match[2]), value.strip())
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-            return literal_eval(listed)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if isinstance(found := literal_eval(listed), (list, dict)):
+                return found
     return value
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 class Row:

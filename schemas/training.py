@@ -1,6 +1,6 @@
 """Trials: what is trained, how, and what comes of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 from .conversations import Turns
@@ -32,6 +32,10 @@ class Recipe:
     learning_rate: float | None
     length: int | None
     batch_size: int
+
+    @classmethod
+    def of(cls, settings: object) -> "Recipe":
+        return cls(*(getattr(settings, own.name) for own in fields(cls)))
 
 
 class Trial(NamedTuple):

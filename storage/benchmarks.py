@@ -13,7 +13,7 @@ from ..schemas.errors import InputError, RunError
 from ..schemas.rows import Row
 from .cache import cache_folder
 from .files import replacing
-from .reader import read_rows
+from .reader import held, read_rows
 
 MIRROR_VARIABLE = "STAGEWISE_BENCHMARK_MIRROR"
 _LARGEST_DOWNLOAD = 16 << 20
@@ -57,7 +57,7 @@ def read_benchmark(name_or_path: str, encoding: str) -> tuple[list[Row], list[Ro
         if not os.path.exists(os.path.expanduser(name_or_path)):
             names = ", ".join(["humaneval", *SOURCES])
             raise InputError(f"The benchmark {name_or_path} is neither a file nor one of {names}")
-        return list(read_rows(name_or_path, encoding)), []
+        return held(read_rows(name_or_path, encoding)), []
     if name == "humaneval":
         return list(read_rows(str(_humaneval()))), []
     source = SOURCES[name]

@@ -1,16 +1,18 @@
 """The one reader for the files that users bring. The ending of a file's name tells its format."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 from os import PathLike
 from typing import Any, TextIO
 
 from ..schemas.errors import InputError
 from ..schemas.rows import Row
-from .spreadsheets import csv_rows, xlsx_rows
+from .spreadsheets import csv_rows, has_tabbed_header, xlsx_rows
 from .streams import explaining, numbered_lines, open_bytes, open_text, split_name
 
 MAX_DOCUMENT = 512 << 20  # characters in a JSON file, which cannot be streamed
+MOST_ROWS = 2_000_000  # of an input that is held in memory
 RECORD_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
 
 
@@ -24,7 +26,7 @@ def read_rows(
     ending, row = split_name(path)[1], None
     if ending in (".xls", ".ods", ".numbers"):
         raise InputError(f"Cannot read {path}: save it as .xlsx or .csv")
-    if ending in (".csv", ".tsv"):
+    if ending in (".csv", ".tsv") or _is_tabbed(path, encoding, keys):
         rows = csv_rows(path, encoding, keys)
     elif ending == ".xlsx":
         rows = xlsx_rows(path, keys)
@@ -37,10 +39,29 @@ def read_rows(
         raise InputError(f"{path} holds no records")
 
 
+def holds_records(path: str, encoding: str, keys: Collection[str]) -> bool:
+    """Whether a file that could also be plain text is for `read_rows`."""
+    return split_name(path)[1] in RECORD_ENDINGS or _is_tabbed(path, encoding, keys)
+
+
+def held(rows: Iterable[Row]) -> list[Row]:
+    found = list(islice(rows, MOST_ROWS + 1))
+    if len(found) > MOST_ROWS:
+        raise found[-1].error(f"that is past the limit of {MOST_ROWS:,} rows. Split the file.")
+    return found
+
+
 def given_rows(source: Any, encoding: str, keys: Collection[str], noun: str = "Row") -> Iterator[Row]:
     """Take a file's name, or the records themselves."""
     if isinstance(source, (str, PathLike)):
         return read_rows(str(source), encoding, keys)
+    if hasattr(source, "__arrow_c_stream__"):  # a table of Arrow, pandas or Polars
+        import pyarrow as pa
+
+        with explaining("the table"):
+            source = pa.table(source).to_pylist()
+    if isinstance(source, Mapping) or not isinstance(source, Iterable):
+        raise InputError(f"Give a file's name, a list of rows or a table, not {source!r:.60}")
     return (Row(f"{noun} {number}", value) for number, value in enumerate(source, 1))
 
 
@@ -48,6 +69,11 @@ def read_lines(path: str, encoding: str = "utf-8") -> Iterator[str]:
     """Yield the lines of a text file. Each ends in a plain newline, but perhaps the last."""
     with explaining(path, encoding), open_text(path, encoding) as file:
         yield from (line for _, line in numbered_lines(path, file))
+
+
+def _is_tabbed(path: str, encoding: str, keys: Collection[str]) -> bool:
+    """A spreadsheet saves a table with tabs as .txt."""
+    return split_name(path)[1] == ".txt" and has_tabbed_header(read_lines(path, encoding), keys)
 
 
 def _parquet_rows(path: str) -> Iterator[Row]:

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,11 +20,13 @@ from pyarrow import fs
 
 from ..schemas import tables
 from ..schemas.errors import CannotWrite, InputError, RunError
+from ..schemas.keys import digest
 from ..schemas.results import Result
 from .files import replacing
 from .streams import locate
 
 Value = TypeVar("Value")
+Named = TypeVar("Named", bound=Result)
 
 _JOURNALS = {"samples": tables.SAMPLES, "verdicts": tables.VERDICTS, "answers": tables.ANSWERS}
 _BATCH_ROWS = 1024
@@ -37,6 +40,10 @@ def open_folder(out: str | Path | None, subject: str | Path) -> "RunFolder":
 def folder_name(subject: str | Path) -> str:
     name = Path(str(subject).partition("?")[0]).name
     return "stagewise-runs/" + re.sub(r"(\.jsonl?|\.gz|\.parquet|\.ya?ml)+$|[*\[\]]", "", name)
+
+
+def result_name(command: str, *content: object) -> str:
+    return f"results/{command}-{digest(*content)[:12]}"
 
 
 class RunFolder:
@@ -81,11 +88,12 @@ class RunFolder:
         with suppress(OSError):
             self._system.delete_file(f"{self._root}/{name}")
 
-    def write_result(self, name: str, result: Result, **more: Any) -> None:
+    def write_result(self, name: str, result: Named, **more: Any) -> Named:
+        """Return the result with that name."""
         command = name.rpartition("/")[2].rpartition("-")[0]
         own = {"command": command, "written": time.time(), "notes": result.notes, **more}
         self.write_json(name, result.to_dict() | own)
-        vars(result)["name"] = name
+        return replace(result, name=name)
 
     def write_arrow(self, name: str, table: Any) -> None:
         with self._writing(f"{name}.parquet") as stream:

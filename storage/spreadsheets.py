@@ -2,16 +2,19 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime, time
 from itertools import chain, islice
 from typing import Any
+from zipfile import ZipFile
 
 from ..schemas.errors import InputError
 from ..schemas.rows import Row, field_name
 from .streams import MAX_LINE, numbered_lines, open_bytes, open_text
 
+MAX_WORKBOOK = 1 << 30  # bytes once unpacked, since its texts are all held in memory
 _SEPARATORS = ",\t;|"
 _TOP = 30  # rows among which the header is looked for
 
@@ -42,6 +45,9 @@ def xlsx_rows(path: str, keys: Collection[str]) -> Iterator[Row]:
     """Read every visible sheet that has a header, or else the first."""
     from openpyxl import load_workbook
 
+    with open_bytes(path) as stream, ZipFile(stream) as parts:
+        if sum(part.file_size for part in parts.infolist()) > MAX_WORKBOOK:
+            raise InputError(f"{path} unpacks to over the {MAX_WORKBOOK >> 30} GB limit; save it as .csv")
     with open_bytes(path) as stream, closing(load_workbook(stream, read_only=True, data_only=True)) as book:
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         headed = [s for s in sheets if any(_is_header(cells, keys) for _, cells in islice(_cells(s), _TOP))]
@@ -49,6 +55,11 @@ def xlsx_rows(path: str, keys: Collection[str]) -> Iterator[Row]:
             for row in _rows(f"{path}, sheet {sheet.title}, row", _cells(sheet), keys, ""):
                 row.sheet = sheet.title if len(headed) > 1 else ""
                 yield row
+
+
+def has_tabbed_header(lines: Iterable[str], keys: Collection[str]) -> bool:
+    rows = ([cell.strip('"') for cell in line.rstrip().split("\t")] for line in islice(lines, _TOP))
+    return any(len(cells) > 1 and _is_header(cells, keys) for cells in rows)
 
 
 def _is_header(cells: Sequence[str], keys: Collection[str]) -> bool:
@@ -87,7 +98,8 @@ def _shown(value: Any, number_format: str) -> str:
         return f"{100 * value:.15g}%" if number_format.endswith("%") else f"{value:.15g}"
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
-    return "" if value is None else str(value)
+    # Excel stores the CR of a pasted line break as this, and openpyxl leaves it so.
+    return "" if value is None else re.sub(r"(?:_x000D_|\r)\n?", "\n", str(value))
 
 
 def _rows(place: str, records: Iterator[Cells], keys: Collection[str], absent: str | None) -> Iterator[Row]:
@@ -103,7 +115,8 @@ def _rows(place: str, records: Iterator[Cells], keys: Collection[str], absent: s
     at = next((at for at in headers if sum(map(bool, top[at][1])) > 1), headers[0])
     header = top[at][1]
     names = [name.strip() or f"column {column}" for column, name in enumerate(header, 1)]
-    if twice := [name for name in names if list(map(field_name, names)).count(field_name(name)) > 1]:
+    uses = Counter(map(field_name, names))
+    if twice := [name for name in names if uses[field_name(name)] > 1]:
         raise InputError(f"{place} {top[at][0]}: two columns are named {twice[0]!r}")
     for number, cells in chain(top[at + 1 :], records):
         if any(map(str.strip, cells[len(names) :])):
@@ -111,7 +124,8 @@ def _rows(place: str, records: Iterator[Cells], keys: Collection[str], absent: s
                 f"{place} {number} has {len(cells)} cells, and the header has {len(names)}. "
                 f"Put a cell that holds the separator in quotes."
             )
-        if cells != header:  # joined files repeat it
+        # Joined files repeat the header, perhaps after a byte-order mark.
+        if [cells[0].strip('\ufeff"'), *cells[1:]] != header:
             yield Row(
                 f"{place} {number}", dict(zip(names, chain(cells, [absent] * len(names)), strict=False))
             )

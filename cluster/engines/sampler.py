@@ -7,16 +7,14 @@ from random import Random
 import numpy as np
 import torch
 
-from ...schemas.generation import Sampling
+from ...schemas.generation import NOT_FINITE, Sampling
 
 
 def draw(logits: torch.Tensor, settings: Sequence[Sampling], streams: Sequence[Random]) -> list[int]:
     """Nucleus sampling without a sort: if a drawn token lies outside, draw again among likelier ones."""
     best, tokens = logits.max(dim=1)
     if not bool(best.isfinite().all()):
-        raise FloatingPointError(
-            "the model's scores are not finite; its weights are broken, or try --dtype float32"
-        )
+        raise FloatingPointError(NOT_FINITE)
     rows = [at for at, row in enumerate(settings) if row.temperature]
     if not rows:
         return tokens.tolist()

@@ -70,8 +70,7 @@ class Scheduler:
         """Models that wait are a backlog too, so an elastic cluster is asked for twice what it has."""
         gpus = next_up.job.settings.gpus_per_replica
         resources = self._fleet.resources(gpus is None)
-        gpus = (1 if resources.room_for(1) else 0) if gpus is None else gpus
-        room = resources.room_for(gpus) if gpus else len(resources.working_nodes)
+        room = resources.usual_count(resources.gpus_each(gpus))
         return max(1, min(room * (2 if resources.can_grow else 1), self._most or 1 << 20))
 
     def _serve(self, key: str, works: list[Work]) -> None:

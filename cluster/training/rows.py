@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...evaluators.data.shingles import Array
+from ...evaluators.arrays import Array
 
 _SORTED_BATCHES = 16  # conversations of like length share a batch, within this many
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import fields
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,17 +10,13 @@ from ...report.progress import Progress
 from ...schemas.generation import Placement
 from ...schemas.keys import digest
 from ...schemas.settings.data import TrainingSettings
-from ...schemas.training import Facts, Outcome, Recipe, Start, Trial
+from ...schemas.training import Facts, Outcome, Start, Trial
 from ...storage.run_folder import RunFolder
 from ..fleet import Fleet
 from .lessons import Lessons
 
 _VERSION = 1  # raise this when a change to training changes an outcome
 PAUSE_SECONDS = 300.0  # how often a long trial's state goes to the run folder
-
-
-def recipe_of(settings: TrainingSettings) -> Recipe:
-    return Recipe(*(getattr(settings, field.name) for field in fields(Recipe)))
 
 
 def _on_worker(name: str, *given: Any) -> Any:

@@ -6,8 +6,9 @@ import keyword
 import re
 from typing import Any
 
+from ...schemas.numbers import quantity
 from ...schemas.problems import CallTests, CodeTests, Problem, StdioTests
-from ...schemas.rows import Row
+from ...schemas.rows import Row, as_list, field_name, structured
 from . import evalplus
 
 _CASE_FIELDS = ("input_output", "test_cases", "cases", "tests", "test")
@@ -47,6 +48,9 @@ Tests = CodeTests | CallTests | StdioTests
 def read_problem(row: Row, position: int) -> Problem:
     if not isinstance(row.value, dict):
         raise row.lacks("the fields of a problem")
+    fields = {name: value for name, value in row.value.items() if field_name(name) not in _BULKY_FIELDS}
+    # In a table of several kinds of problem, each leaves the others' cells empty.
+    row = Row(row.place, {name: value for name, value in row.value.items() if value != ""})
     task_id = row.get("task_id", "problem_id", "id", "name", default=position)
     if not isinstance(task_id, (str, int)):
         raise row.error(f"the task id must be text or a whole number, not {task_id!r:.60}")
@@ -71,7 +75,6 @@ def read_problem(row: Row, position: int) -> Problem:
         if asserts:
             family, entry_point = "Mbpp", entry_point or _called_name(asserts[0], reference or prompt)
             words = words and f"{words}\n{asserts[0]}"  # the name and form of the function, as in MBPP
-    fields = {name: value for name, value in row.value.items() if name.strip().lower() not in _BULKY_FIELDS}
     packages = tuple(" ".join(_lines(row, "packages")).replace(",", " ").split())
     return Problem(task_id, tests, prompt, words, entry_point, reference, packages, family, fields)
 
@@ -87,7 +90,7 @@ def _reference(row: Row, prompt: str) -> str | None:
         return prompt + solution
     solutions = _structured(row, "solutions")
     if isinstance(solutions, dict):
-        pairs = zip(solutions.get("language", ()), solutions.get("solution", ()), strict=False)
+        pairs = zip(*(as_list(solutions.get(name)) for name in ("language", "solution")), strict=False)
         solutions = [solution for language, solution in pairs if language in (_PYTHON_3, "PYTHON3")]
     return (
         solutions[0] if isinstance(solutions, list) and solutions and isinstance(solutions[0], str) else None
@@ -95,16 +98,11 @@ def _reference(row: Row, prompt: str) -> str | None:
 
 
 def _structured(row: Row, name: str) -> Any:
-    """Return a field that is a list or an object, also if it is stored as JSON text."""
-    value = row.get(name)
-    if not isinstance(value, str):
-        return value
-    if not re.match(r'\s*(?:\[\s*["{\]]|\{\s*")', value):
-        return None
-    try:
-        return json.loads(value)
-    except ValueError as error:
-        raise row.error(f"`{name}` is not valid JSON: {error}") from None
+    """Return a field that is a list or an object, also if a cell holds it as text."""
+    value = structured(row.get(name), never_text=True)
+    if isinstance(value, str) and re.match(r"""\s*[\[{]\s*["'{\[]""", value):
+        raise row.error(f"`{name}` is not valid JSON: {value!r:.60}")
+    return None if isinstance(value, str) else value
 
 
 def _lines(row: Row, name: str) -> list[str]:
@@ -118,7 +116,7 @@ def _lines(row: Row, name: str) -> list[str]:
 
 def _number(row: Row, name: str, default: float) -> float:
     try:
-        return abs(float(row.get(name, default=default)))
+        return abs(float(quantity(row.get(name, default=default))))
     except (TypeError, ValueError):
         raise row.error(f"`{name}` must be a number") from None
 
@@ -142,11 +140,11 @@ def _called_name(assertion: str, code: str) -> str:
 
 
 def _evalplus_tests(row: Row, task_id: str, entry_point: str, reference: str | None) -> CallTests:
-    base, plus = row.get("base_input"), row.get("plus_input") or []
+    base, plus = _structured(row, "base_input"), _structured(row, "plus_input") or []
     if not (entry_point and reference and base and isinstance(base, list) and isinstance(plus, list)):
         raise row.lacks("`entry_point`, `canonical_solution` and lists in `base_input` and `plus_input`")
     return CallTests(
-        json.dumps(base + plus),
+        _as_json(row, base + plus),
         tolerance=_number(row, "atol", 0.0),
         base_count=len(base),
         shapes=evalplus.SHAPES.get(task_id, ()),
@@ -157,14 +155,16 @@ def _evalplus_tests(row: Row, task_id: str, entry_point: str, reference: str | N
 def _cases(row: Row) -> dict[str, Any] | None:
     """Return `inputs`, `outputs` and perhaps `fn_name`, or None if the tests are code."""
     if "inputs" in row:
-        return {name: row.get(name) for name in ("inputs", "outputs", "fn_name")}
+        return {name: _structured(row, name) for name in ("inputs", "outputs")} | {
+            "fn_name": row.get("fn_name")
+        }
     groups = [group for name in (*_CONTEST_FIELDS, *_CASE_FIELDS) if (group := _structured(row, name))]
     inputs: list[Any] = []
     outputs: list[Any] = []
     for group in groups:
         if isinstance(group, dict) and "inputs" in group:
             return group
-        for case in group if isinstance(group, list) else [group]:
+        for case in as_list(group):
             if isinstance(case, str):
                 return None
             fields = Row(row.place, case)
@@ -186,7 +186,11 @@ def _case_tests(row: Row, cases: dict[str, Any]) -> CallTests | StdioTests:
         if not all(isinstance(arguments, list) for arguments in inputs):
             raise row.error("with `fn_name`, each input must be a list of arguments")
         return CallTests(
-            json.dumps(inputs), json.dumps(outputs), tolerance, accept=_APPS_ACCEPT, prelude=_APPS_PRELUDE
+            _as_json(row, inputs),
+            _as_json(row, outputs),
+            tolerance,
+            accept=_APPS_ACCEPT,
+            prelude=_APPS_PRELUDE,
         )
     pairs = zip(inputs, outputs, strict=True)
     return StdioTests(
@@ -194,8 +198,15 @@ def _case_tests(row: Row, cases: dict[str, Any]) -> CallTests | StdioTests:
     )
 
 
+def _as_json(row: Row, cases: list[Any]) -> str:
+    try:
+        return json.dumps(cases)
+    except TypeError as error:
+        raise row.error(f"arguments and results must be JSON values ({error})") from None
+
+
 def _stream(row: Row, value: Any) -> str:
-    lines = value if isinstance(value, list) else [value]
+    lines = as_list(value)
     if not all(isinstance(line, (str, int, float)) for line in lines):
         raise row.error(f"a test case's input and output must be text, not {value!r:.60}")
     return "\n".join(map(str, lines)).replace("\r\n", "\n")

@@ -7,6 +7,7 @@ from itertools import islice
 from ...schemas.errors import InputError
 from ...schemas.generation import Prompt
 from ...schemas.problems import Problem, StdioTests
+from ..scripts import HAN
 
 _NEXT_PROBLEM = ('\n"""', "\n```")
 _USAGE = ("\nassert", "\nprint(", "\nif __name__")
@@ -70,7 +71,7 @@ def _docstring(problem: Problem) -> str:
 def _request(problem: Problem) -> str:
     has_code = bool(problem.prompt.strip())
     task = _fenced(problem.prompt) if has_code else problem.description.strip()
-    language = int(bool(re.search("[\u4e00-\u9fff]", task)))
+    language = int(bool(re.search(f"[{HAN}]", task)))  # code has many English words even in a Chinese task
     instruction = (_COMPLETE if has_code and _ends_in_function(problem.prompt) else _WRITE)[language]
     if isinstance(problem.tests, StdioTests):
         instruction += " " + _STDIO[language]

@@ -3,8 +3,8 @@
 import faiss
 import numpy as np
 
+from ..arrays import Array
 from .copies import Copies
-from .shingles import Array
 
 _CLUSTER_SIZE = 500  # at least; beyond 250,000 texts there are as many clusters as texts in each
 _BLOCK = 1024

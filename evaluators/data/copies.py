@@ -8,7 +8,8 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from ...schemas.workers import Mapper
-from .shingles import Array, Banding, sketch
+from ..arrays import Array
+from .shingles import Banding, sketch
 
 _SHINGLES_AT_ONCE = 1 << 20
 _NEIGHBOURS = 2  # earlier texts of its bucket that a text is compared with, besides the first

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz.distance import LCSseq
 
+from ..arrays import Array
 from . import letters
-from .shingles import Array
 
 _GRAM = 12  # bytes: four Chinese characters, or two or three English words
 SHORTEST = 24  # bytes of letters; less than this turns up by chance

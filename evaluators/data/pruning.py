@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from ...schemas.settings.data import RankingSettings
+from ..arrays import Array
 from .copies import Copies
-from .shingles import Array
 
 UNRANKED = "too short to rank"
 _USUAL_KEEP = 0.5
@@ -112,10 +112,8 @@ class Pruning:
             self.reasons[left[np.isnan(scores)]] = UNRANKED
             left, scores = left[~np.isnan(scores)], scores[~np.isnan(scores)]
         self.scores[left] = scores
-        ranked, quota = (
-            left[np.lexsort((chance[left], scores))],
-            self._quota(),
-        )  # ties favour no part of a file
+        ranked = left[np.lexsort((chance[left], scores))]  # ties favour no part of a file
+        quota = self._quota()
         below = {"bottom": 0, "middle": quota // 2, "top": quota}[part]
         self._drop(ranked[:below], low)
         self._drop(ranked[len(ranked) - quota + below :], high)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ...schemas.results import Metric
-from .shingles import Array
+from ..arrays import Array
 
 
 def random_like(kept: Array, sizes: Array, seed: int) -> list[int]:

@@ -3,14 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..arrays import Array
 from . import letters
 
-Array = NDArray[Any]
 _MISS = 0.004  # the chance that a pair exactly at the threshold shares no band
 _MOST_HASHES = 160
 _PRIME = np.uint64(0x9E3779B97F4A7C15)

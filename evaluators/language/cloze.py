@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...schemas.keys import text_key
 from ...schemas.questions import Answer, Assessment, Question
 from ...schemas.rows import Row
-from ..capability.layouts import listed_texts, read_choices, right_choices
+from ..capability.choices import listed_texts, read_choices, right_choices
 from ..scripts import UNSPACED
 from ..statistics import Ratio, bounded_mean, exponential
 

@@ -10,7 +10,7 @@ from ...schemas.errors import InputError
 from ...schemas.numbers import short
 from ...schemas.results import Metric
 from ...schemas.settings.data import FitSettings
-from .dual import Array
+from ..arrays import Array
 from .fitting import Family
 from .forecast import Forecast
 from .laws import LAWS, Law, Sizes

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from .dual import Array, Dual
+from ..arrays import Array
+from .dual import Dual
 from .laws import Law, Sizes
 
 _MOST_STEPS = 300

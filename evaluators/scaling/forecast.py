@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...schemas.results import Metric
-from .dual import Array
+from ..arrays import Array
 from .fitting import Family
 from .laws import Sizes
 
@@ -23,9 +23,7 @@ _USUAL_MISS, _WORST_MISS = 0.25, 0.68
 class Backtest(NamedTuple):
     """A run as predicted by a fit that saw only smaller ones."""
 
-    row: int
     fitted_on: int
-    predicted: float
     error: float  # as a share of the true loss
     reach: float  # doublings past those smaller runs
 
@@ -57,9 +55,7 @@ class Forecast:
         # Student's t, to within 3% from two spare runs on.
         self._widening = 1 + 1.21 / spare + 2.4 / spare**2
         self.backtests = [
-            Backtest(
-                int(row), int(own.sum()), loss[row] * np.exp(error[row]), np.expm1(error[row]), reach[row]
-            )
+            Backtest(int(own.sum()), np.expm1(error[row]), reach[row])
             for own, error in zip(seen[1:], errors[1:], strict=True)
             for reach in [self._reach(sizes, own)]
             for row in np.flatnonzero(~own)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .dual import Array, Dual
+from ..arrays import Array
+from .dual import Dual
 
 
 class Sizes(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...schemas.numbers import read_numbers
 from ...schemas.rows import Row, field_name
-from .dual import Array
+from ..arrays import Array
 from .laws import Sizes
 
 MOST_RUNS = 20_000

@@ -16,6 +16,21 @@ _COSTS = {"full": (16, 6), "lora": (2.2, 4)}
 _WORKING_GB = 4  # on each GPU, for checkpointed activations, logits and CUDA itself
 
 
+Candidate = dict[str, Any]  # as it stands in the result
+
+
+def candidate(model: str, params: float | None, tokens: float, settings: SelectSettings) -> Candidate:
+    own: Candidate = {"model": model, "params": params, "status": "ranked"}
+    own |= needs(params, tokens, settings) if params else {}
+    return own | ({"status": "does not fit"} if params and not own["method"] else {})
+
+
+def forecast(own: Candidate, size: float) -> Metric:
+    found = extrapolate(own["sizes"], own["losses"], size)
+    own.update(predicted=found.value, low=found.low, high=found.high)
+    return found
+
+
 def extrapolate(sizes: Sequence[float], losses: Sequence[float], size: float) -> Metric:
     """Follow the line through the last points in log-log, as Lin et al. do. It never rises."""
     x, y = np.log(sizes), np.log(losses)

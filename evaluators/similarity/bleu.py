@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .measure import Array, Texts
+from ..arrays import Array
+from .measure import Texts
 from .ngrams import matches
 from .words import Splitter
 

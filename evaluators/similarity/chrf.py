@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .measure import Array, Texts
+from ..arrays import Array
+from .measure import Texts
 from .ngrams import Tokens, matches
 
 _MARKS = frozenset(punctuation)

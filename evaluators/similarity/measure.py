@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..arrays import Array
 from .words import Splitter
 
-Array = NDArray[np.float64]
 Texts = Sequence[str]  # a prediction, and then its references
+
+
+def best_score(metric: str) -> float:
+    return 100.0 if metric in ("bleu", "chrf", "chrf++") else 1.0
 
 
 class Measure(Protocol):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Postfix, Prefix
 
-from .measure import Array
+from ..arrays import Array
 
 Tokens = Sequence[str]  # a string stands for its characters
 Integers = NDArray[np.int64]

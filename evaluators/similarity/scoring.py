@@ -9,7 +9,8 @@ import numpy as np
 from ...schemas.errors import InputError
 from ...schemas.results import Metric
 from ...schemas.workers import Mapper
-from .measure import Array, BestReference, Measure, Texts
+from ..arrays import Array
+from .measure import BestReference, Measure, Texts, best_score
 from .words import Splitter, usual_tokenizer
 
 TEXT_METRICS = ("bleu", "chrf", "chrf++", "meteor", "meteor_nltk", "rouge_l")
@@ -28,8 +29,6 @@ _ALIASES = {
 _ALIASES |= {"english": "en", "chinese": "zh", "zh_cn": "zh", "rougel": "rouge_l", "chrfpp": "chrf++"}
 _CHUNK_CHARACTERS = 1 << 15  # small enough for the processor's cache
 _DRAWS, _BLOCKS = 1000, 256
-
-# `map` over chunks of pairs, here or on a cluster.
 
 
 def plain_name(name: str) -> str:
@@ -212,7 +211,7 @@ def _resampling(seed: int, units: int) -> tuple[Any, Array]:
 
 def _widest(name: str) -> Array:
     """One pair says nothing about others."""
-    return np.repeat([0.0, 100.0 if name in ("bleu", "chrf", "chrf++") else 1.0], _DRAWS)
+    return np.repeat([0.0, best_score(name)], _DRAWS)
 
 
 def _interval(value: float, draws: Array) -> Metric:

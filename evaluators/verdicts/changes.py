@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from ...schemas.errors import InputError
 from ...schemas.results import Metric
-from ..scaling.dual import Array
+from ..arrays import Array
 from ..statistics import average, bounded_mean
 from . import paired
 from .items import KINDS, Series
@@ -19,20 +19,13 @@ from .items import KINDS, Series
 IMPROVED, REGRESSED, LEVEL = "improved", "regressed", "no measurable change"
 _WORTH_SETTLING = 0.02  # of a score's range, or of a loss
 _NAMED = 3
+# What is reported, what each item adds, and the score's range.
+_Test = tuple[dict[str, Any], Array, float | None]
 # These name a run or follow from the others.
 _NO_DIFFERENCE = {
-    "model",
-    "weights",
-    "samples",
-    "content",
-    "pairs",
-    "benchmark",
-    "corpus",
-    "file",
-    "limit",
-    "tasks",
+    *("model", "weights", "samples", "content", "pairs", "benchmark", "corpus", "file", "limit", "tasks"),
+    *("benchmark_problems", "subset", "isolation", "references", "by", "against"),
 }
-_NO_DIFFERENCE |= {"benchmark_problems", "subset", "isolation", "references", "by", "against"}
 
 
 class Scored(NamedTuple):
@@ -156,11 +149,6 @@ def judge(steps: Sequence[Sequence[Change]], leaked: Collection[str]) -> list[di
             found["items_needed"] = sensitivity.items_needed(found["to_settle"])
     comparisons = [[found for found, *_ in own] for own in tests]
     return [{"verdict": _overall(own), "comparisons": own} for own in comparisons]
-
-
-_Test = tuple[
-    dict[str, Any], Array, float | None
-]  # what is reported, what each item adds, and the score's range
 
 
 def has_regressed(steps: Sequence[dict[str, Any]]) -> bool:

@@ -4,7 +4,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -12,12 +12,12 @@ import numpy as np
 
 from ...schemas.keys import digest
 from ...schemas.results import Metric
-from ..scaling.dual import Array
+from ..arrays import Array
+from ..similarity.measure import best_score
 from ..statistics import Ratio, bounded_mean, pass_at_k
 
 KINDS = {"code": "code", "execute": "code", "bench": "bench", "cloze": "cloze"}
 KINDS |= {"perplexity": "perplexity", "similarity": "similarity"}
-_RANGES = {"bleu": 100.0, "chrf": 100.0, "chrf++": 100.0}
 Read = Callable[[Sequence[str] | None], Any]  # gives those columns of the table
 
 
@@ -32,11 +32,10 @@ class Series:
     values: Array  # scores, or bits
     sizes: Array | None = None  # the bytes that those bits are for
     is_main: bool = True  # it stands for its capability in the average
-    rows: Array = field(default_factory=lambda: np.zeros(0, int))  # each item's, in the table
 
     @property
     def range(self) -> float | None:
-        return _RANGES.get(self.metric, 1.0) if self.sizes is None else None
+        return best_score(self.metric) if self.sizes is None else None
 
     def shares(self) -> Array:
         """Return what each item adds to the metric."""
@@ -56,7 +55,7 @@ class Series:
         at = np.asarray(places, int)
         keys, names = ([own[place] for place in places] for own in (self.keys, self.names))
         sizes = None if self.sizes is None else self.sizes[at]
-        return replace(self, keys=keys, names=names, values=self.values[at], sizes=sizes, rows=self.rows[at])
+        return replace(self, keys=keys, names=names, values=self.values[at], sizes=sizes)
 
     def identities(self) -> list[tuple[str, int]]:
         """An item that comes twice is two items."""
@@ -71,7 +70,7 @@ def read_series(result: dict[str, Any], read: Read) -> list[Series]:
 
 
 def tallies(read: Read) -> dict[str, Array]:
-    """Return each problem's id, key, first row, samples and passes."""
+    """Return each problem's id, key, samples and passes, and each sample's problem."""
     table = read(["task_id", "problem_key", "passed"])
     ids = table["task_id"].combine_chunks().dictionary_encode()
     owners, passed = ids.indices.to_numpy(), table["passed"].to_numpy()
@@ -79,9 +78,7 @@ def tallies(read: Read) -> dict[str, Array]:
     return {
         "names": ids.dictionary.to_pylist(),
         "keys": table["problem_key"].take(rows).to_pylist(),
-        "rows": rows,
         "owners": owners,
-        "is_passed": passed,
         "samples": np.bincount(owners),
         "passed": np.bincount(owners, passed).astype(int),
     }
@@ -93,7 +90,7 @@ def passes_at(k: int, samples: Array, passed: Array) -> Array:
 
 def _code(result: dict[str, Any], read: Read) -> Iterator[Series]:
     found = tallies(read)
-    own = Series("", "", list(found["keys"]), list(found["names"]), found["passed"], rows=found["rows"])
+    own = Series("", "", list(found["keys"]), list(found["names"]), found["passed"])
     for at, k in enumerate(result["settings"]["k"]):
         yield replace(
             own, metric=f"pass@{k}", values=passes_at(k, found["samples"], found["passed"]), is_main=not at
@@ -110,13 +107,13 @@ def _documents(result: dict[str, Any], read: Read) -> Iterator[Series]:
     found = read(["file", "position", "text_key", "bytes", "loglikelihood"]).to_pydict()
     names = [f"{file}, document {at + 1}" for file, at in zip(found["file"], found["position"], strict=True)]
     bits, sizes = -np.array(found["loglikelihood"]) / math.log(2), np.array(found["bytes"], float)
-    yield Series("", "bits_per_byte", found["text_key"], names, bits, sizes, rows=np.arange(len(names)))
+    yield Series("", "bits_per_byte", found["text_key"], names, bits, sizes)
 
 
 def _questions(result: dict[str, Any], read: Read) -> Iterator[Series]:
     found = read(["item_key", "category", "prompt", "metric", "score", "fields"]).to_pydict()
     names = [" ".join(prompt.split())[:100] for prompt in found["prompt"]]
-    every = Series("", "", found["item_key"], names, np.array(found["score"]), rows=np.arange(len(names)))
+    every = Series("", "", found["item_key"], names, np.array(found["score"]))
     groups: dict[str, list[int]] = {}
     for at, category in enumerate(found["category"]):
         groups.setdefault((category or "other") if "groups" in result else "", []).append(at)
@@ -140,4 +137,4 @@ def _pairs(result: dict[str, Any], read: Read) -> Iterator[Series]:
     keys, names = list(map(digest, found["references"])), [own[0][:100] for own in found["references"]]
     for at, name in enumerate(result["settings"]["tokenizers"]):
         values = np.nan_to_num(np.array(found[name], float))
-        yield Series("", name, keys, names, values, is_main=not at, rows=np.arange(len(keys)))
+        yield Series("", name, keys, names, values, is_main=not at)

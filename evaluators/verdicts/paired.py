@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import bdtrc, gammaln, ndtr, ndtri
 
-from ..scaling.dual import Array
+from ..arrays import Array
 
 LEVEL, POWER = 0.05, 0.8
 _GRID, _MOST_EXACT = 128, 1000
@@ -75,9 +75,8 @@ class Sensitivity:
         return high if high < _MOST_ITEMS else None
 
     def _power(self, count: int, change: float) -> float:
-        down = self._noise * (
-            1 - change
-        )  # the change moves its share of the items up, and chance moves the rest
+        # The change moves its share of the items up, and chance moves the rest.
+        down = self._noise * (1 - change)
         moving = min(change + 2 * down, 1 - 1e-12)
         if count * moving > _MOST_SUMMED / 2:
             reach = change * math.sqrt(count) + ndtri(self._level / 2) * math.sqrt(moving)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Array
 from .. import bleu
-from ..measure import Array, Texts
+from ..measure import Texts
 from ..words import Splitter
 from .analysis import analyse
 from .languages import LANGUAGES

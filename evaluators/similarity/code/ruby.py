@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from ..measure import Array, Texts
+from ...arrays import Array
+from ..measure import Texts
 from ..words import Splitter
 from .analysis import analyse
 from .distances import graph_distance, tree_distance
