@@ -12,7 +12,7 @@ from ..evaluators.similarity.pairs import PREDICTION_FIELDS, Pair, read_pair
 from ..evaluators.similarity.scoring import CODE_METRICS, Comparison, check_metrics, plain_name
 from ..schemas.errors import InputError
 from ..schemas.results import Result, Scores
-from ..schemas.rows import Row, field_name
+from ..schemas.rows import Row, field_name, places_by_name
 from ..schemas.settings.scoring import SimilaritySettings
 from ..storage import items
 from ..storage.reader import MOST_ROWS, given_rows, held, holds_records, read_lines
@@ -111,12 +111,13 @@ def _parallel(paths: list[str], encoding: str) -> Iterator[Row]:
 
 
 def _grouped(pairs: list[Pair], column: str | None) -> dict[str, list[int]]:
-    groups: dict[str, list[int]] = {}
-    for at, (_, row) in enumerate(pairs if column else ()):
-        if not row.names(name := field_name(str(column))):
+    if not column:
+        return {}
+    name = field_name(column)
+    for _, row in pairs:
+        if not row.names(name):
             raise row.lacks(f"the column `{column}` of --by")
-        groups.setdefault(str(row.get(name, default="")).strip(), []).append(at)
-    return groups
+    return places_by_name(str(row.get(name, default="")).strip() for _, row in pairs)
 
 
 def _tests(

@@ -33,12 +33,13 @@ _POWERS = {
 _NUMBER = re.compile(rf"([-+]?[\d.,]*\d[.,]?)(e[-+]?\d{{1,3}})?({'|'.join(_POWERS)})")
 _SPACER = re.compile(r"(?<=\d)[ '’_](?=\d{3}(?!\d))|(?<!\d) | (?!\d)")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
+_AMBIGUOUS = "the comma may mark thousands or decimals. Write it without one, or with a point"
 _OTHER = {".": ",", ",": "."}
 
 
 def quantity(value: Any) -> Any:
     """A setting such as `1.3B` as a number."""
-    return _value(value, _decimal_mark([value]) or ".") if isinstance(value, str) else value
+    return _value(value, decimal_mark([value]) or ".") if isinstance(value, str) else value
 
 
 def short(number: float) -> str:
@@ -56,16 +57,14 @@ def read_numbers(rows: Sequence[Row], columns: Mapping[str, bool]) -> dict[str, 
     """
     cells = {name: [row.get(name) for row in rows] for name in columns}
     marks = {
-        name: _decimal_mark(cells[name]) if columns[name] else _only_mark(cells[name]) for name in columns
+        name: decimal_mark(cells[name]) if columns[name] else _only_mark(cells[name]) for name in columns
     }
     # A size with a unit is typed text, whatever the spreadsheet does with its numbers.
-    shown = {marks[name] for name in columns if not any(str(cell)[-1:].isalpha() for cell in cells[name])} - {
-        None
-    }
+    bare = [name for name in columns if not any(str(cell)[-1:].isalpha() for cell in cells[name])]
+    shown = {marks[name] for name in bare} - {None}
     numbers: dict[str, list[float]] = {name: [] for name in columns}
     for name, is_count in columns.items():
-        has_units = any(str(cell)[-1:].isalpha() for cell in cells[name])
-        mark = marks[name] or (next(iter(shown)) if is_count and len(shown) == 1 and not has_units else None)
+        mark = marks[name] or (next(iter(shown)) if is_count and len(shown) == 1 and name in bare else None)
         for row, cell in zip(rows, cells[name], strict=True):
             if cell is None or not str(cell).strip():
                 raise row.lacks(f"a number in `{name}`")
@@ -74,6 +73,15 @@ def read_numbers(rows: Sequence[Row], columns: Mapping[str, bool]) -> dict[str, 
             except ValueError as error:
                 raise row.error(f"`{name}` is {cell!r:.60}: {error}") from None
     return numbers
+
+
+def with_point(row: Row, text: str, mark: str | None) -> str:
+    """Write `2,5` as `2.5`. Any other text stays as it is."""
+    if not re.fullmatch(r"-?\d+,\d+ ?%?", text) or mark == ".":
+        return text
+    if mark is None and _GROUPED[","].fullmatch(text.rstrip("% ")):
+        raise row.error(f"the answer is {text!r}: {_AMBIGUOUS}")
+    return text.replace(",", ".")
 
 
 def _parts(text: str) -> re.Match[str] | None:
@@ -89,7 +97,7 @@ def _shown_mark(parts: re.Match[str]) -> str | None:
     return marks[0] if marks and (parts[2] or not _GROUPED[marks[0]].fullmatch(parts[1])) else None
 
 
-def _decimal_mark(cells: Iterable[Any]) -> str | None:
+def decimal_mark(cells: Iterable[Any]) -> str | None:
     shown = {_shown_mark(parts) for cell in cells if isinstance(cell, str) and (parts := _parts(cell))}
     shown.discard(None)
     return shown.pop() if len(shown) == 1 else None
@@ -105,7 +113,7 @@ def _value(text: str, mark: str | None) -> float:
         raise ValueError("that is not a number such as 2.75, 1.3B or 6e9")
     mark = _shown_mark(parts) or mark
     if mark is None and "," in parts[1]:
-        raise ValueError("the comma may mark thousands or decimals. Write it without one, or with a point")
+        raise ValueError(_AMBIGUOUS)
     whole, _, fraction = parts[1].partition(mark := mark or ".")
     if (_OTHER[mark] in whole and not _GROUPED[_OTHER[mark]].fullmatch(whole)) or re.search("[.,]", fraction):
         raise ValueError("its points and commas make no number")

@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from ast import literal_eval
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -22,6 +23,14 @@ def field_name(name: str) -> str:
 @lru_cache(maxsize=256)
 def field_names(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(field_name(str(name)) for name in names)
+
+
+def places_by_name(names: Iterable[str]) -> dict[str, list[int]]:
+    """`Math` and `math` are one group, under the spelling that comes first."""
+    groups: dict[str, tuple[str, list[int]]] = {}
+    for at, name in enumerate(names):
+        groups.setdefault(unicodedata.normalize("NFKC", name).casefold(), (name, []))[1].append(at)
+    return dict(groups.values())
 
 
 def structured(value: Any, never_text: bool = False) -> Any:

@@ -94,6 +94,15 @@ def test_asserts_that_pandas_printed_still_fail_a_wrong_sample():
     assert found.verdicts == {"passed": 1, "wrong answer": 1}
 
 
+def test_decimal_commas_and_letter_case_change_no_question():
+    Path("a.csv").write_text("question;answer;category\nHalf of 5?;2,5;Math\nOf 2.25?;1,125;math\n")
+    found = layouts.read_items(reader.read_rows("a.csv", keys=("question",)))
+    assert [(*item.references, item.category) for item in found] == [("2.5", "Math"), ("1.125", "Math")]
+    Path("a.csv").write_text("question;answer\nHow many?;1,234\n")
+    with pytest.raises(InputError, match="line 2: the answer is '1,234': the comma may mark"):
+        layouts.read_items(reader.read_rows("a.csv", keys=("question",)))
+
+
 def test_a_pasted_line_break_in_a_workbook_is_a_plain_one():
     book = Workbook()
     book.active.append(["task_id", "completion"])

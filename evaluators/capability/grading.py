@@ -6,6 +6,7 @@ from typing import Any
 
 from ...schemas.questions import Answer, Assessment
 from ...schemas.results import Metric, Scores
+from ...schemas.rows import places_by_name
 from ..reasoning import answer_start
 from ..similarity.scoring import Comparison
 from ..statistics import average, bounded_mean
@@ -30,9 +31,7 @@ def grade(
     )
     for at, values in zip(open_places, comparison.pair_values(), strict=False):
         added[at] |= values
-    categories: dict[str, list[int]] = {}
-    for at, item in enumerate(items):
-        categories.setdefault(item.category or "other", []).append(at)
+    categories = places_by_name(item.category or "other" for item in items)
     pairs = {at: pair for pair, at in enumerate(open_places)}
     groups, mains, marks = {}, [], {}
     for category, places in categories.items():

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 from typing import Any
 
 from ...schemas.conversations import TURN_FIELDS, read_turns
 from ...schemas.keys import digest
-from ...schemas.rows import Row, as_list
+from ...schemas.numbers import decimal_mark, with_point
+from ...schemas.rows import Row, as_list, places_by_name
 from .choices import Choices, choice_field, listed_texts, nested, plain_text, read_choices, right_choices
 
 QUESTION_FIELDS = ("question", "query", "prompt", "problem", "instruction", "input", "问题", "题目", "题干")
@@ -44,7 +45,17 @@ def read_items(given: Iterable[Row]) -> list[Item]:
     choices = [read_choices(row) for row in rows]
     questions = [_question(row) for row in rows]
     rights = right_choices(rows, choices, ANSWER_FIELDS)
-    return [_item(*parts) for parts in zip(rows, questions, choices, rights, strict=True)]
+    items = [_item(*parts) for parts in zip(rows, questions, choices, rights, strict=True)]
+    for category, places in places_by_name(item.category for item in items).items():
+        for at in (at for at in places if items[at].category != category):
+            items[at] = replace(items[at], category=category)
+    if rows and rows[0].separator == ";":  # as spreadsheets save where the comma marks decimals
+        mark = decimal_mark(text for item in items for text in item.references)
+        items = [
+            replace(item, references=tuple(with_point(row, text, mark) for text in item.references))
+            for row, item in zip(rows, items, strict=True)
+        ]
+    return items
 
 
 def _flattened(row: Row) -> Iterator[Row]:

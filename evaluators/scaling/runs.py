@@ -1,13 +1,12 @@
 """Reads a table of training runs."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...schemas.numbers import read_numbers
-from ...schemas.rows import Row, field_name
+from ...schemas.rows import Row, field_name, places_by_name
 from ..arrays import Array
 from .laws import Sizes
 
@@ -80,14 +79,8 @@ def read_runs(rows: list[Row], unit: str | None = None) -> Runs:
 
 def group_names(rows: Sequence[Row], columns: Sequence[str]) -> dict[str, list[int]]:
     """Return the places of each group's rows. With no columns, all are in the group named ``."""
-    groups: dict[str, list[int]] = {}
-    spellings: dict[str, str] = {}
-    for at, row in enumerate(rows):
-        values = [str(row.get(field_name(name), default="")).strip() for name in columns]
+    cells = [[str(row.get(field_name(name), default="")).strip() for name in columns] for row in rows]
+    for row, values in zip(rows, cells, strict=True):
         if not all(values):
             raise row.lacks(f"a value in the column `{columns[values.index('')]}`")
-        name = ", ".join(values)
-        groups.setdefault(
-            spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name), []
-        ).append(at)
-    return groups
+    return places_by_name(map(", ".join, cells))

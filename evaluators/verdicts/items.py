@@ -12,6 +12,7 @@ import numpy as np
 
 from ...schemas.keys import digest
 from ...schemas.results import Metric
+from ...schemas.rows import places_by_name
 from ..arrays import Array
 from ..similarity.measure import best_score
 from ..statistics import Ratio, bounded_mean, pass_at_k
@@ -114,9 +115,7 @@ def _questions(result: dict[str, Any], read: Read) -> Iterator[Series]:
     found = read(["item_key", "category", "prompt", "metric", "score", "fields"]).to_pydict()
     names = [" ".join(prompt.split())[:100] for prompt in found["prompt"]]
     every = Series("", "", found["item_key"], names, np.array(found["score"]))
-    groups: dict[str, list[int]] = {}
-    for at, category in enumerate(found["category"]):
-        groups.setdefault((category or "other") if "groups" in result else "", []).append(at)
+    groups = places_by_name((own or "other") if "groups" in result else "" for own in found["category"])
     extras = [name for name in result["settings"].get("tokenizers", ()) if name != "rouge_l"]
     lines = list(map(json.loads, found["fields"])) if extras else []
     for capability, places in groups.items():
