@@ -15,7 +15,7 @@ environment tools human-eval==1.0.3 evalplus==0.3.1 sacrebleu rouge-score nltk s
     codebleu==0.7.0 tree-sitter-python==0.21.0 tree-sitter-c-sharp==0.21.3
 environment lm-eval torch==2.13.0 'lm-eval[hf]==0.4.13'
 
-python start_speed.py
+python command_speed.py
 python code_speed.py
 python execute_speed.py "$peers/tools"
 python language_speed.py "$peers/lm-eval"

@@ -56,3 +56,16 @@ def write_lines(path: Path, rows: Iterable[dict[str, Any]]) -> Path:
     with path.open("w") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)
     return path
+
+
+def save_tiny_model(folder: Path, window: int = 128) -> Path:
+    """One random layer that reads bytes, so that a large input costs little but Stagewise's own time."""
+    from tokenizers.pre_tokenizers import ByteLevel
+    from transformers import GPT2Config, GPT2LMHeadModel, GPT2Tokenizer
+
+    tokens = {token: at for at, token in enumerate([*ByteLevel.alphabet(), "<|endoftext|>"])}
+    sizes = {"n_layer": 1, "n_embd": 8, "n_head": 1, "n_positions": window, "vocab_size": 257}
+    model = GPT2LMHeadModel(GPT2Config(bos_token_id=256, eos_token_id=256, **sizes))
+    for part in (GPT2Tokenizer(tokens, []), model):
+        part.save_pretrained(folder)
+    return folder

@@ -14,7 +14,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from common import DATA, STAGEWISE, Timing, read_lines, timed, write_lines
+from common import DATA, STAGEWISE, Timing, read_lines, save_tiny_model, timed, write_lines
 
 MMLU, ARC = DATA.parent / "benchmarks" / "mmlu", DATA.parent / "benchmarks" / "arc" / "ARC-Easy-Dev.jsonl"
 TEXT = DATA.parent / "text"
@@ -165,16 +165,7 @@ def share(folder: Path, peers: Path) -> None:
 
 
 def memory(folder: Path, peers: Path) -> None:
-    """A model of one tiny layer and 256 tokens, so that a large corpus takes little time."""
-    from tokenizers.pre_tokenizers import ByteLevel
-    from transformers import GPT2Config, GPT2LMHeadModel, GPT2Tokenizer
-
-    tokenizer = GPT2Tokenizer(
-        {token: at for at, token in enumerate([*ByteLevel.alphabet(), "<|endoftext|>"])}, []
-    )
-    sizes = {"n_layer": 1, "n_embd": 8, "n_head": 1, "n_positions": 128, "vocab_size": 257}
-    for part in (tokenizer, GPT2LMHeadModel(GPT2Config(bos_token_id=256, eos_token_id=256, **sizes))):
-        part.save_pretrained(folder / "tiny")
+    save_tiny_model(folder / "tiny")
     script = "import sys, stagewise\nstagewise.perplexity(*sys.argv[1:3], out=sys.argv[3], quiet=True)\n"
     script += "print([line for line in open('/proc/self/status') if 'VmHWM' in line][0].split()[1])"
     for count in (1_000, 10_000):

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..report.progress import Progress
@@ -62,7 +61,7 @@ class Session(ExitStack):
         self.fleet = seat.fleet if seat else self.enter_context(Fleet(settings.address, self.progress))
         self._needs, self._foresee = (seat.needs, seat.foresee) if seat else (Needs(0), None)
 
-    @cached_property
+    @property  # cached_property has one lock for all instances, and this may wait for another model's GPU
     def setup(self) -> Setup:
         if self._known:
             return Setup(**self._known["setup"])

@@ -27,7 +27,14 @@ def stopped_halfway(model, stop, *options):
         return process.wait(60), process.communicate()[1], family
 
 
-def test_a_killed_run_samples_only_what_is_missing(tiny_model, engine):
+@pytest.fixture(scope="session")
+def must_end():
+    """Processes that are looked for again once all tests have run."""
+    yield (processes := [])
+    assert survivors(processes, 70) == []
+
+
+def test_a_killed_run_samples_only_what_is_missing(tiny_model, engine, must_end):
     status, _, family = stopped_halfway(
         tiny_model, lambda pid: os.kill(pid, signal.SIGKILL), "--engine", engine
     )
@@ -41,7 +48,7 @@ def test_a_killed_run_samples_only_what_is_missing(tiny_model, engine):
     rows = saved_rows("run/samples")
     assert rows[: len(kept)] == kept
     assert len(rows) == len({(row["task_id"], row["sample"]) for row in rows}) == 600
-    assert survivors(family, 70) == []
+    must_end += family
 
 
 def test_ctrl_c_keeps_what_is_finished_and_leaves_no_process(tiny_model, engine):

@@ -2,10 +2,12 @@
 
 import os
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import ray
@@ -16,7 +18,9 @@ from stagewise.cluster import staffing
 from stagewise.cluster.crew import Crew
 from stagewise.cluster.pump import pump
 from stagewise.cluster.resources import Resources
+from stagewise.cluster.session import Session
 from stagewise.schemas.errors import WorkerLost
+from stagewise.schemas.settings.shared import ModelSettings
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -87,3 +91,25 @@ def test_an_idle_actor_takes_over_what_a_slow_one_has_not_begun_and_is_then_let_
         monkeypatch.setattr(staffing, "IDLE_SECONDS", 0.2)
         crew.staffing._pool = (1, 2)
         wait_until(lambda: crew.state()["ready"] == 1, 20)
+
+
+def test_a_model_that_waits_for_a_gpu_holds_up_no_other(tiny_model):
+    """Otherwise the one that has the GPU would never finish and give it up."""
+    is_waiting, is_free = threading.Event(), threading.Event()
+
+    def settle(checkpoint, asked):
+        if not is_waiting.is_set():
+            is_waiting.set()
+            is_free.wait(30)
+        return asked
+
+    def setup():
+        with Session(ModelSettings(model=tiny_model, quiet=True), chat=False) as session:
+            session.start = lambda: SimpleNamespace(settle=settle)
+            return session.setup
+
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(setup)
+        is_waiting.wait(30)
+        assert pool.submit(setup).result(10).chat is False and not first.done()
+        is_free.set()

@@ -50,9 +50,7 @@ def test_a_scaling_study_trains_resumes_and_is_not_changed_by_pauses(functions, 
 def test_a_prune_study_finds_planted_redundancy_and_beats_random(functions):
     dirty = corpus("dirty.jsonl", CORPUS["spoiled"](functions[:60]))
     held = corpus("held.jsonl", functions[-30:])
-    result = stagewise.prune_study(
-        "tiny", dirty, held_out=held, shares="45%", seeds=2, quiet=True, plot="p.svg"
-    )
+    result = stagewise.prune_study("tiny", dirty, held_out=held, shares="45%", quiet=True, plot="p.svg")
     [found] = result.details["sets"]
     assert (
         result.metrics["redundancy"].value == pytest.approx(0.45) and found["pruned_over_random"]["high"] < 0

@@ -156,7 +156,7 @@ def test_a_full_disk_is_a_clear_error_and_the_folder_resumes():
     command = f"{STAGEWISE} execute a.jsonl --benchmark problems.jsonl --out disk/run --quiet --json"
     script = (
         f"mkdir disk; mount -t tmpfs -o size=128k none disk; {command}; echo $?; mount "
-        f"-o remount,size=9m disk; {command}"
+        f"--options-mode ignore -o remount,size=9m disk; {command}"
     )
     done = subprocess.run([*alone, "sh", "-c", script], capture_output=True, text=True)
     status, printed = done.stdout.splitlines()
