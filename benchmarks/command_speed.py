@@ -75,7 +75,7 @@ def tiny_models():
 def passages(number):
     """LAMBADA's, with their words in a new order each time that they come round."""
     rows, chance = read_lines(DATA.parent / "text" / "lambada_openai_test.jsonl"), random.Random(0)
-    lists = (row["text"].split() for row in islice(cycle(rows), number))
+    lists = (row["text"].replace("_", "").split() for row in islice(cycle(rows), number))
     return [{"text": " ".join(chance.sample(words, len(words)))} for words in lists]
 
 

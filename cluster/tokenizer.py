@@ -16,6 +16,7 @@ from . import stopping
 _CONTEXT = 4  # tokens decoded before new ones, without which SentencePiece drops a leading space
 _TAIL = 12  # tokens that hold any stop string
 _JOIN = 96  # characters of a context that decide how a continuation is tokenized
+_PLAINLY = {"add_special_tokens": False, "verbose": False}
 _MARK = "Zq9"
 
 
@@ -73,8 +74,7 @@ class Tokenizer:
         # White space belongs to the token after it. A template's own is as the model learned it.
         context = text if prompt.turns else text.rstrip()
         gap, lead = text[len(context) :], self._lead(prompt, context)
-        own = self._ids(context)
-        wholes = [self._joined(context, own, gap + continuation) for continuation in continuations]
+        own, wholes = self._joined(context, [gap + continuation for continuation in continuations])
         start = len(own)
         for whole in wholes:
             start = min(start, len(whole) - 1)
@@ -113,7 +113,7 @@ class Tokenizer:
             whole += reply + after
             is_reply += b"\1" * (len(reply) + 1)  # with the token that ends it
             is_reply = is_reply[: len(whole)].ljust(len(whole), b"\0")
-        found = self._inner(whole, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        found = self._inner(whole, **_PLAINLY, return_offsets_mapping=True)
         predicted = [any(is_reply[start : max(end, start + 1)]) for start, end in found["offset_mapping"]]
         return lead + found["input_ids"], [False] * len(lead) + predicted
 
@@ -139,13 +139,21 @@ class Tokenizer:
         lead = self.start() if prompt.bos else self._usual_lead
         return [] if lead and text.startswith(self.decode(lead)) else lead
 
-    def _joined(self, context: str, own: list[int], continuation: str) -> list[int]:
-        """Tokenizing only the end of a long context again is enough if nothing merges at the join."""
+    def _joined(self, context: str, continuations: list[str]) -> tuple[list[int], list[list[int]]]:
+        """Return the context's tokens, alone and with each continuation.
+
+        Tokenizing only the end of a long context again is enough if nothing merges at the join.
+        """
         tail = context[-_JOIN:]
-        before, after = self._ids(tail), self._ids(tail + continuation)
-        if after[: len(before)] == before and before[-_CONTEXT:] == own[-_CONTEXT:]:
-            return own + after[len(before) :]
-        return self._ids(context + continuation)
+        texts = [context, tail, *(tail + continuation for continuation in continuations)]
+        own, before, *afters = self._inner(texts, **_PLAINLY, return_attention_mask=False)["input_ids"]
+        is_alike = before[-_CONTEXT:] == own[-_CONTEXT:]
+        return own, [
+            own + after[len(before) :]
+            if is_alike and after[: len(before)] == before
+            else self._ids(context + continuation)
+            for after, continuation in zip(afters, continuations, strict=True)
+        ]
 
     def _continuation(self, prompt: Prompt, tokens: Sequence[int]) -> str:
         context = self.encode(prompt)[-_CONTEXT:]
@@ -168,7 +176,7 @@ class Tokenizer:
         return str(self._inner.apply_chat_template(messages, tokenize=False, **options))
 
     def _ids(self, text: str) -> list[int]:
-        return list(self._inner.encode(text, add_special_tokens=False, verbose=False))
+        return list(self._inner.encode(text, **_PLAINLY))
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._inner.decode(list(tokens), clean_up_tokenization_spaces=False))

@@ -59,7 +59,9 @@ def open_bytes(path: str) -> Iterator[Any]:
 @contextmanager
 def open_text(path: str, encoding: str) -> Iterator[TextIO]:
     with open_bytes(path) as stream:
-        yield io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
+        file = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
+        file._CHUNK_SIZE = 1 << 18  # type: ignore[attr-defined]  # each read waits its turn among threads
+        yield file
 
 
 def numbered_lines(path: str, file: TextIO) -> Iterator[tuple[int, str]]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from rapidfuzz.distance import Prefix
 from torch.nn.functional import scaled_dot_product_attention
 
 from ...schemas.generation import Span
@@ -22,11 +23,7 @@ _BLOCK = {"cpu": 128, "cuda": 1024}
 _WORTH_SHARING = 32
 
 
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    return next(
-        (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),
-        min(len(first), len(second)),
-    )
+shared_length: Callable[[Sequence[int], Sequence[int]], int] = Prefix.similarity
 
 
 class Pass(NamedTuple):

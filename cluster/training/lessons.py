@@ -65,7 +65,7 @@ def read_lessons(source: object, settings: Any) -> Lessons:
         _read(settings.held_out, settings, None) if settings.held_out else _split_off(training, settings.seed)
     )
     lessons, texts = list(training.values()), [text_of(lesson) for lesson in training.values()]
-    sought = [letters.bare(text_of(lesson)) for lesson in held.values()]
+    sought = letters.all_bare(list(map(text_of, held.values())))
     with mapping(None, threads=True) as mapper:
         leaks = [leak for own in mapper(Index(sought, _LEAKED).search, in_batches(texts)) for leak in own]
     leaked = {leak.text for leak in leaks}

@@ -68,8 +68,13 @@ def _match(bands: Iterator[Array], open_to: Array, sets: _Sets, threshold: float
     """A text is compared with a few of each bucket, and only until it has a match, so time stays linear."""
     count, tried = len(sets.sizes), np.zeros(0, np.int64)
     for keys in bands:
-        order = np.argsort(keys[open_to], kind="stable")
-        texts, keys = open_to[order], keys[open_to][order]
+        texts = open_to[np.argsort(keys[open_to])]
+        is_same = np.diff(keys[texts]) == 0
+        texts = texts[np.append(is_same, False) | np.append(False, is_same)]  # most are alone in their bucket
+        if not len(texts):
+            continue
+        texts = texts[np.lexsort((texts, keys[texts]))]
+        keys = keys[texts]
         places = np.arange(len(texts))
         heads = np.maximum.accumulate(np.where(np.append(True, keys[1:] != keys[:-1]), places, 0))
         at = np.flatnonzero((heads < places) & (copies.original[texts] < 0))

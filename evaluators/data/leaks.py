@@ -53,7 +53,7 @@ class Index:
         self._may_hold[self._grams >> self._shift] = True
 
     def search(self, documents: Sequence[str]) -> list[Leak]:
-        texts = [letters.bare(document) for document in documents]
+        texts = letters.all_bare(documents)
         ends = np.cumsum([len(text) + len(_APART) for text in texts])
         found: dict[tuple[int, int], dict[int, int]] = {}
         for piece, document, start in self._seeds(_APART.join(texts), ends):

@@ -3,6 +3,7 @@
 import re
 import sys
 import unicodedata
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -18,12 +19,10 @@ _kinds = np.full(sys.maxunicode + 1, 255, np.uint8)  # filled as blocks of chara
 
 
 def folded(text: str) -> str:
-    if text.isascii():
-        return text.lower()
     # These would make most texts take the slow way through normalisation.
-    for wide in "，：；！？（）…\u00a0\u3000":
-        text = text.replace(wide, " ")
-    return unicodedata.normalize("NFKD", text).casefold()
+    for mark in "" if text.isascii() else "，：；！？（）…\u00a0\u3000“”‘’–—":
+        text = text.replace(mark, " ")
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKD", text).casefold()
 
 
 def codes(text: str) -> NDArray[np.uint32]:
@@ -40,12 +39,16 @@ def kinds(points: NDArray[np.uint32]) -> NDArray[np.uint8]:
 
 
 def bare(text: str) -> bytes:
-    """Return only the letters and digits, in UTF-8."""
-    text = folded(text)
-    if text.isascii():
-        return text.encode().translate(None, _ASCII_GAPS)
-    points = codes(text)
-    return str(points[kinds(points) != GAP].tobytes(), "utf-32-le").encode()
+    return all_bare([text])[0]
+
+
+def all_bare(texts: Sequence[str]) -> list[bytes]:
+    """Return only the letters and digits of each, in UTF-8. Those beyond ASCII share one pass of numpy."""
+    plain = list(map(folded, texts))
+    points = codes("\0".join(text.replace("\0", "") for text in plain if not text.isascii()))
+    kept = points.compress((kinds(points) != GAP) | (points == 0))
+    others = iter(str(kept.data, "utf-32-le").encode().split(b"\0"))
+    return [text.encode().translate(None, _ASCII_GAPS) if text.isascii() else next(others) for text in plain]
 
 
 @cache
