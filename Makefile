@@ -10,8 +10,9 @@ FOLDERS := cli cluster evaluators report sandbox schemas storage
 run: install  ## a small real HumanEval run
 	$(BIN)/stagewise code HuggingFaceTB/SmolLM2-360M --tasks 0,13,23,27,29,35,45,53 -n 10 --max-new-tokens 128
 
+# Starting Ray and importing torch use one core, so two files run at a time. Idle torch threads must not spin.
 test: install
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # mypy cannot follow package-dir, so it gets the package as it is installed, made of links.
 lint: install

@@ -16,6 +16,8 @@ settings.load_profile("quick")
 
 def pytest_sessionfinish(session):
     """CI has everything that a test can need, so there a skip is a failure."""
+    if hasattr(session.config, "workerinput"):  # the process that leads the workers sees all results
+        return
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
     if skipped and os.environ.get("STAGEWISE_TEST_NO_SKIPS"):
         print(f"\n{len(skipped)} tests were skipped, and STAGEWISE_TEST_NO_SKIPS is set")
