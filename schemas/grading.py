@@ -10,7 +10,7 @@ from .problems import Problem
 from .workers import Worker
 
 # Raise this when a change to extraction or to the jail can change a verdict, so that runs grade again.
-GRADER_VERSION = 1
+GRADER_VERSION = 2
 
 Kind = Literal[
     "passed", "wrong answer", "syntax error", "runtime error", "timeout", "out of memory", "early exit"

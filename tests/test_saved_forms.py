@@ -94,6 +94,14 @@ def test_asserts_that_pandas_printed_still_fail_a_wrong_sample():
     assert found.verdicts == {"passed": 1, "wrong answer": 1}
 
 
+@pytest.mark.parametrize("test", ["('assert f() == 1',)", '"""Checks f."""\ndef check(f):\n    assert f()'])
+def test_tests_that_run_nothing_pass_no_sample(test):
+    write_lines("problems.jsonl", [{"task_id": 1, "text": "Say 1.", "test": test}])
+    write_lines("samples.jsonl", [{"task_id": 1, "solution": "def f(): return 0"}])
+    with pytest.raises(InputError, match="nothing in them runs"):
+        stagewise.execute("samples.jsonl", benchmark="problems.jsonl")
+
+
 def test_decimal_commas_and_letter_case_change_no_question():
     Path("a.csv").write_text("question;answer;category\nHalf of 5?;2,5;Math\nOf 2.25?;1,125;math\n")
     found = layouts.read_items(reader.read_rows("a.csv", keys=("question",)))

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from .replies import Statement, answer, blocks, parse, statements
-from .suites import is_main_block
+from .suites import is_inert, is_main_block
 from .wire import Failure
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -105,7 +105,7 @@ def _is_prose(node: ast.stmt) -> bool:
     """A line such as `Done` or `Note: simple` parses by chance."""
     if isinstance(node, ast.AnnAssign):
         return node.value is None
-    return isinstance(node, ast.Expr) and not any(isinstance(part, ast.Call) for part in ast.walk(node))
+    return is_inert(node)
 
 
 def _needed(found: list[Statement], entry_point: str) -> list[Statement]:

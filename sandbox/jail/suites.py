@@ -46,13 +46,18 @@ def is_main_block(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and "__name__" in (test := ast.unparse(node.test)) and "__main__" in test
 
 
+def is_inert(node: ast.stmt) -> bool:
+    """An expression that calls nothing, such as a docstring."""
+    return isinstance(node, ast.Expr) and not any(isinstance(part, ast.Call) for part in ast.walk(node))
+
+
 def compile_tests(source: str, entry_point: str) -> bytes:
     module = ast.parse(source, _FILE)
     body = [part for node in module.body for part in (vars(node)["body"] if is_main_block(node) else [node])]
     module.body = [node for node in body if not _starts_a_runner(node)]
     functions = {node.name: len(node.args.args) for node in body if isinstance(node, ast.FunctionDef)}
     has_check = bool(entry_point and functions.get("check"))
-    runs_itself = not all(isinstance(node, _DECLARATIONS) for node in module.body)
+    runs_itself = not all(isinstance(node, _DECLARATIONS) or is_inert(node) for node in module.body)
     cases = [name for name, parameters in functions.items() if name.startswith("test") and not parameters]
     cases += [node.name for node in body if isinstance(node, ast.ClassDef) and _holds_tests(node)]
     if not (has_check or cases or runs_itself):
