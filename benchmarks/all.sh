@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Reruns every comparison of docs/performance.md, which takes about two hours on two cores:
+# Reruns every comparison of docs/performance.md, which takes two to four hours on two cores:
 #   bash benchmarks/all.sh [FOLDER for the peers' environments]
 # It needs Stagewise's environment active, bubblewrap, wordnet-base and the public data.
 # In an environment with vLLM it times that too.

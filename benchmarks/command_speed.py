@@ -40,7 +40,7 @@ def measure(label, command, *arguments, rounds=1, fresh=True, **options):
         return timed([STAGEWISE, command, *arguments, *flags])
 
     cli, api = (min(once(through_cli) for _ in range(rounds)) for through_cli in (True, False))
-    print(f"{command}{label}: {cli.seconds:.2f} s, API {api.seconds:.2f} s, {cli.peak_mb:.0f} MB", flush=True)
+    print(f"{command}{label}: {cli.seconds:.2f} s, API {api.seconds:.2f} s", flush=True)
 
 
 def read_runs(label, rounds):
