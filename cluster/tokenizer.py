@@ -11,6 +11,7 @@ from transformers import AutoTokenizer, GenerationConfig
 from ..schemas.conversations import Turns
 from ..schemas.errors import InputError
 from ..schemas.generation import Prompt, Span
+from ..schemas.rows import as_list
 from . import stopping
 
 _CONTEXT = 4  # tokens decoded before new ones, without which SentencePiece drops a leading space
@@ -29,12 +30,7 @@ class Tokenizer:
         declared = [self._inner.eos_token_id, getattr(config, "eos_token_id", None)]
         with suppress(OSError, ValueError):
             declared.append(GenerationConfig.from_pretrained(folder).eos_token_id)
-        self._declared_ends = {
-            token
-            for ids in declared
-            for token in (ids if isinstance(ids, list) else [ids])
-            if token is not None
-        }
+        self._declared_ends = {token for ids in declared for token in as_list(ids) if token is not None}
         added = self._inner.added_tokens_decoder.items()
         special = {token for token, entry in added if entry.special and "think>" not in entry.content}
         self._special = frozenset((special | set(self._inner.all_special_ids)) - {self._inner.unk_token_id})

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any, TextIO
 
 from ..schemas.errors import InputError
-from ..schemas.rows import Row
+from ..schemas.rows import Row, as_list
 from .spreadsheets import csv_rows, has_tabbed_header, xlsx_rows
 from .streams import explaining, numbered_lines, open_bytes, open_text, split_name
 
@@ -107,7 +107,7 @@ def _document_rows(path: str, start: str, file: TextIO) -> Iterator[Row]:
     if len(text) > MAX_DOCUMENT:
         raise InputError(f"{path} is larger than the {MAX_DOCUMENT >> 20} MB limit for JSON; use JSON Lines")
     document = _parse(text, path, 1)
-    for number, value in enumerate(document if isinstance(document, list) else [document], 1):
+    for number, value in enumerate(as_list(document), 1):
         yield Row(f"{path}, record {number}", value)
 
 
