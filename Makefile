@@ -1,8 +1,12 @@
 PYTHON ?= python3
+VERSION := $(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRAS ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep GPU),dev$(COMMA)vllm,dev)
 COMMA := ,
+# vLLM needs an older torch and numpy, so it has pins of its own.
+CONSTRAINTS := $(if $(findstring vllm,$(EXTRAS)),constraints-vllm.txt,constraints.txt)
+UV := $(or $(shell uv --version >/dev/null 2>&1 && command -v uv),build/uv/bin/uv)
 FOLDERS := cli cluster evaluators report sandbox schemas storage
 
 .PHONY: run test lint install constraints schema
@@ -27,17 +31,21 @@ schema: install
 
 install: $(VENV)/.installed
 
-# pip takes torch, because it follows a machine's settings for a CPU or CUDA build. uv is faster for the rest.
+# uv finds the Python that .python-version names, or downloads it. An environment of another Python is replaced.
 # Without bytecode, Ray takes three times as long to start.
-$(VENV)/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -c constraints.txt uv torch
-	$(BIN)/uv pip install -q --python $(VENV) --compile-bytecode -c constraints.txt -e '.[$(EXTRAS)]'
+$(VENV)/.installed: pyproject.toml .python-version $(CONSTRAINTS) | $(UV)
+	$(BIN)/python -V 2>/dev/null | grep -qF 'Python $(VERSION).' || $(UV) venv -q --clear --seed --python $(VERSION) $(VENV)
+	$(UV) pip install -q --python $(VENV) --compile-bytecode -c $(CONSTRAINTS) -e '.[$(EXTRAS)]'
 	$(BIN)/python -m compileall -q api $(FOLDERS)
 	touch $@
 
-# vLLM is named so that it is the release that the contract tests run on; it decides torch and transformers.
-constraints: install
-	sed -i '2,$$d' constraints.txt
-	echo vllm==0.32.0 | $(BIN)/uv pip compile -q pyproject.toml --all-extras -c - --no-header --no-annotate >>constraints.txt
+# Any Python will do to install uv.
+build/uv/bin/uv:
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/pip install -q uv
+
+PIN = $(UV) pip compile -q pyproject.toml --python-version $(VERSION) --no-header --no-annotate
+constraints: | $(UV)
+	sed -i '2,$$d' constraints.txt constraints-vllm.txt
+	$(PIN) --extra cluster --extra dev >>constraints.txt
+	$(PIN) --all-extras >>constraints-vllm.txt

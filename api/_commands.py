@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import wraps
 from inspect import Parameter, Signature
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from .schemas.errors import explaining_disks
 from .schemas.results import CodeResult, Diagnosis, Result
@@ -33,14 +33,10 @@ from .schemas.settings.sweeps import (
     SweepSettings,
 )
 
-Arguments = ParamSpec("Arguments")
-Settings = TypeVar("Settings")
-Outcome = TypeVar("Outcome")
-
 COMMANDS: dict[str, Callable[..., Any]] = {}  # by their names on the command line
 
 
-def _takes(
+def _takes[**Arguments, Settings, Outcome](
     kind: Callable[Arguments, Settings],
 ) -> Callable[[Callable[[Settings], Outcome]], Callable[Arguments, Outcome]]:
     """Give a function the fields of a settings class as its parameters, checked before it runs."""

@@ -64,7 +64,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print only the result, as 
 def parameters(settings: Any) -> list[inspect.Parameter]:
     """Values pass on as text, so that the settings class alone checks them. None means not given."""
     fields = settings.__pydantic_fields__
-    declared = (name for owner in settings.__mro__ for name in vars(owner).get("__annotations__", ()))
+    declared = (name for owner in settings.__mro__ for name in inspect.get_annotations(owner))
     own = list(dict.fromkeys(declared))
     own.sort(key=lambda name: list(fields).index(name) if fields[name].kw_only is False else len(fields))
     as_json = inspect.Parameter("json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)

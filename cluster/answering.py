@@ -83,7 +83,9 @@ class Answering:
         )
 
         def compared(written: list[list[int]]) -> Answer:
-            return Answer([], [], len(rest), total=sum(map(eq, rest, written[0])) if rest else 0)
+            return Answer(
+                [], [], len(rest), total=sum(map(eq, rest, written[0], strict=False)) if rest else 0
+            )
 
         return when_all([self._engine.submit(request)] if rest else [], compared)
 

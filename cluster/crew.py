@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import ray
 
@@ -21,14 +21,12 @@ from .host import Failure
 from .members import Member, Order
 from .staffing import Staffing
 
-Task = TypeVar("Task")
-
 _ATTEMPTS = 3
 _TICK_SECONDS = 0.5
 _LONGEST_PAUSE = 0.1  # between rounds of feeding, which makes tasks go in batches
 
 
-class Crew(Generic[Task]):
+class Crew[Task]:
     """One thread changes all of its state. Other threads send that thread events."""
 
     def __init__(self, role: str, factory: Callable[[], Any], staffing: Staffing) -> None:

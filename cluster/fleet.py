@@ -38,7 +38,7 @@ class Fleet(ExitStack):
         self.sharers: Callable[[], int] = lambda: 1  # models that run side by side
         progress.watch(self.waits)
 
-    def resources(self, gpus: bool = False) -> "Resources":
+    def resources(self, gpus: bool = False) -> Resources:
         with self._hiring:
             self.check()
             if not self.is_connected:
@@ -58,10 +58,8 @@ class Fleet(ExitStack):
             self._progress.status("")
             return found
 
-    def replicas(
-        self, checkpoint: Checkpoint, settings: ModelSettings, needs: Needs = _NO_NEEDS
-    ) -> "Replicas":
-        def hire() -> "Replicas":
+    def replicas(self, checkpoint: Checkpoint, settings: ModelSettings, needs: Needs = _NO_NEEDS) -> Replicas:
+        def hire() -> Replicas:
             resources = self.resources(gpus=settings.gpus_per_replica is None)
             from .crews import Replicas
 

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from itertools import count
-from typing import TypeVar
-
-Before = TypeVar("Before")
-After = TypeVar("After")
 
 
-def when_all(futures: Sequence[Future[Before]], then: Callable[[list[Before]], After]) -> Future[After]:
+def when_all[Before, After](
+    futures: Sequence[Future[Before]], then: Callable[[list[Before]], After]
+) -> Future[After]:
     joined: Future[After] = Future()
     arrivals = count()
 

@@ -30,7 +30,7 @@ class Order:
         if callback:
             callback(self)
 
-    def add_done_callback(self, callback: Callable[["Order"], object]) -> None:
+    def add_done_callback(self, callback: Callable[[Order], object]) -> None:
         with self._ending:
             if not self._outcome:
                 self._callback = callback

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from ..schemas.errors import DeadlyTask, RunError, TaskError
 
@@ -12,12 +12,8 @@ _MOST_IN_A_ROW = 200  # failed tasks, after which the model itself is taken to b
 _DEADLY = 50  # what a task counts for in that if it cost a worker
 _NAMED = 3
 
-Tag = TypeVar("Tag")
-Task = TypeVar("Task", covariant=True)
-Answer = TypeVar("Answer", contravariant=True)
 
-
-class Stage(Protocol, Generic[Tag, Task, Answer]):
+class Stage[Tag, Task, Answer](Protocol):
     def take(self) -> tuple[Tag, Task] | None:
         """Return the next task with a tag to know it by, or None if there is none just now."""
 

@@ -59,7 +59,7 @@ def run(
     for line, answer in zip(graded.lines, answers, strict=True):
         line |= {key: getattr(answer, key) for key in ("dropped_shots", "lost_bytes") if getattr(answer, key)}
     write_items(settings.items, graded.lines)
-    folder.write_table(name, tables.ITEMS, map(_row, graded.marks, graded.lines))
+    folder.write_table(name, tables.ITEMS, map(_row, graded.marks, graded.lines, strict=True))
     losses = {
         "lost_shots": ("lost shots", sum(answer.dropped_shots > 0 for answer in answers)),
         "lost_text": ("lost the start of their text", sum(answer.lost_bytes > 0 for answer in answers)),

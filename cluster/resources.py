@@ -54,7 +54,7 @@ class Resources:
     can_grow: bool = False  # an autoscaler runs it, though Ray does not tell with what kinds of node
 
     @classmethod
-    def now(cls, gpus: bool = False, stop: Callable[[], object] = lambda: None) -> "Resources":
+    def now(cls, gpus: bool = False, stop: Callable[[], object] = lambda: None) -> Resources:
         """On an elastic cluster, first wait for a node with CPUs or, if asked and if it has such, GPUs.
 
         `stop` is called while it waits.

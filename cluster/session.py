@@ -35,7 +35,7 @@ class Seat(NamedTuple):
 class _As(NamedTuple):
     """The replicas, as one checkpoint of those that they serve."""
 
-    crew: "Replicas"
+    crew: Replicas
     checkpoint: Checkpoint
     ended: threading.Event
 
@@ -75,7 +75,7 @@ class Session(ExitStack):
         if self._foresee:
             self._foresee(missing)
 
-    def start(self) -> "Replicas":
+    def start(self) -> Replicas:
         """Start Ray and the first replica, without waiting for that."""
         crew = self.fleet.replicas(self.checkpoint, self._settings, self._needs)
         self.progress.status(f"Loading {self.checkpoint.source}")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 
@@ -10,11 +10,8 @@ from .faults import explained
 from .resources import Resources
 from .shipping import shipping
 
-Given = TypeVar("Given")
-Made = TypeVar("Made")
 
-
-def spread(function: Callable[[Given], Made], inputs: Iterable[Given]) -> Iterator[Made]:
+def spread[Given, Made](function: Callable[[Given], Made], inputs: Iterable[Given]) -> Iterator[Made]:
     """Ray itself runs a lost task again."""
     resources = Resources.now()
     resources.require_cpus()

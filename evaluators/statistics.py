@@ -63,7 +63,7 @@ class Ratio:
     bottom_squares: float = 0.0
 
     @classmethod
-    def of_mean(cls, count: int, total: float, squares: float) -> "Ratio":
+    def of_mean(cls, count: int, total: float, squares: float) -> Ratio:
         return cls(count, total, count, squares, total, count)
 
     def add(self, top: float, bottom: float) -> None:

@@ -4,9 +4,16 @@ import fcntl
 import os
 import weakref
 
+from .jail import kernel
+
+# Pythons from conda and uv are built against an old C library, and so lack `os.memfd_create` and these names.
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
+_F_ADD_SEALS = 1033
+_F_SEAL_SHRINK, _F_SEAL_GROW, _F_SEAL_WRITE = 2, 4, 8
+
 
 def create(content: bytes) -> int:
-    fd = os.memfd_create("stagewise", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    fd = kernel.call("memfd_create", b"stagewise", _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
     if content and os.pwrite(fd, content, 0) < len(content):
         os.close(fd)
         raise OSError("a job does not fit in memory, or in this process's file size limit")
@@ -23,7 +30,7 @@ class SharedFile:
     def __init__(self, content: bytes) -> None:
         self._fd = create(content)
         weakref.finalize(self, os.close, self._fd)
-        fcntl.fcntl(self._fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK)
+        fcntl.fcntl(self._fd, _F_ADD_SEALS, _F_SEAL_WRITE | _F_SEAL_GROW | _F_SEAL_SHRINK)
 
     def open(self) -> int:
         """Return a descriptor with a position of its own."""

@@ -15,7 +15,7 @@ class Checkpoint:
     source: str  # a hub name, the absolute path of a folder, or a URI
     identity: str  # the hub's commit, or a hash of the folder's files
     local: bool
-    base: "Checkpoint | None" = None  # if this is a LoRA adapter
+    base: Checkpoint | None = None  # if this is a LoRA adapter
     rank: int = 0
     targets: frozenset[str] = frozenset()  # the last parts of its modules' names, or `*` for any
 
@@ -111,7 +111,7 @@ class Needs:
     targets: frozenset[str] = frozenset()
     embeds: bool = False
 
-    def covering(self, checkpoint: Checkpoint) -> "Needs":
+    def covering(self, checkpoint: Checkpoint) -> Needs:
         return replace(self, rank=max(self.rank, checkpoint.rank), targets=self.targets | checkpoint.targets)
 
 

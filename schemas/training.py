@@ -34,7 +34,7 @@ class Recipe:
     batch_size: int
 
     @classmethod
-    def of(cls, settings: object) -> "Recipe":
+    def of(cls, settings: object) -> Recipe:
         return cls(*(getattr(settings, own.name) for own in fields(cls)))
 
 

@@ -1,14 +1,12 @@
 """The one shape of everything that does work: an engine, a replica, a sandbox, or many of them on Ray."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-Task_contra = TypeVar("Task_contra", contravariant=True)
-Answer = TypeVar("Answer", covariant=True)
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`, perhaps in parallel
 
 
-class Promise(Protocol[Answer]):
+class Promise[Answer](Protocol):
     """As much of a `Future` as those who submit work need."""
 
     def add_done_callback(self, callback: Callable[[Any], object], /) -> None: ...
@@ -16,12 +14,12 @@ class Promise(Protocol[Answer]):
     def result(self) -> Answer: ...
 
 
-class Worker(Protocol[Task_contra, Answer]):
+class Worker[Task, Answer](Protocol):
     @property
     def capacity(self) -> int:
         """How many tasks in flight keep it busy."""
 
-    def submit(self, task: Task_contra, /) -> Promise[Answer]: ...
+    def submit(self, task: Task, /) -> Promise[Answer]: ...
 
     def close(self) -> None:
         """Stop at once. Tasks in flight may never be answered."""

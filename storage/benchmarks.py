@@ -118,5 +118,5 @@ def _fetch(name: str, source: Source) -> Path:
 def _checksum(content: bytes, file_name: str) -> str | None:
     try:
         return hashlib.sha256(gzip.decompress(content) if file_name.endswith(".gz") else content).hexdigest()
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         return None

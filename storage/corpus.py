@@ -38,7 +38,7 @@ class Corpus:
     encoding: str
 
     @classmethod
-    def find(cls, source: object, settings: Any) -> "Corpus":
+    def find(cls, source: object, settings: Any) -> Corpus:
         files = list_files(str(source), ENDINGS)
         return cls(files, settings.field, settings.split, settings.encoding)
 

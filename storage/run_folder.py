@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,19 +21,15 @@ from pyarrow import fs
 from ..schemas import tables
 from ..schemas.errors import CannotWrite, InputError, RunError
 from ..schemas.keys import digest
-from ..schemas.results import Result
 from .files import replacing
 from .streams import locate
-
-Value = TypeVar("Value")
-Named = TypeVar("Named", bound=Result)
 
 _JOURNALS = {"samples": tables.SAMPLES, "verdicts": tables.VERDICTS, "answers": tables.ANSWERS}
 _BATCH_ROWS = 1024
 _PART_ROWS = 8192
 
 
-def open_folder(out: str | Path | None, subject: str | Path) -> "RunFolder":
+def open_folder(out: str | Path | None, subject: str | Path) -> RunFolder:
     return RunFolder(folder_name(subject) if out is None else str(out))
 
 
@@ -88,7 +84,7 @@ class RunFolder:
         with suppress(OSError):
             self._system.delete_file(f"{self._root}/{name}")
 
-    def write_result(self, name: str, result: Named, **more: Any) -> Named:
+    def write_result[Named: Result](self, name: str, result: Named, **more: Any) -> Named:
         """Return the result with that name."""
         command = name.rpartition("/")[2].rpartition("-")[0]
         own = {"command": command, "written": time.time(), "notes": result.notes, **more}
@@ -165,7 +161,7 @@ class RunFolder:
                 rows.clear()
         self._saved = time.monotonic()
 
-    def _read(self, name: str, parse: Callable[[bytes], Value]) -> Value | None:
+    def _read[Value](self, name: str, parse: Callable[[bytes], Value]) -> Value | None:
         try:
             if self._system.get_file_info(path := f"{self._root}/{name}").type == fs.FileType.NotFound:
                 return None

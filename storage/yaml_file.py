@@ -39,7 +39,7 @@ class Entry:
             raise self.error("expected a name or a path")
         return str(self._node.value)
 
-    def listed(self) -> list["Entry"]:
+    def listed(self) -> list[Entry]:
         """One value stands for a list of it."""
         return (
             [Entry(self._path, own, own.start_mark.line) for own in self._node.value]
@@ -47,7 +47,7 @@ class Entry:
             else [self]
         )
 
-    def fields(self, known: Collection[str] | None) -> dict[str, "Entry"]:
+    def fields(self, known: Collection[str] | None) -> dict[str, Entry]:
         """Keys match in any letter case, and with `-` for `_`. One with no value counts as absent."""
         if not self.is_mapping:
             raise self.error(

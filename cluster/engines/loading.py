@@ -78,7 +78,7 @@ def opened(model: Any, longest: int) -> OpenModel | None:
         # Any other state in the model, such as a convolution over earlier tokens, shows here.
         if error < (1e-3 if model.dtype == torch.float32 else 3e-2):
             return open_model
-    except (Unsupported, RuntimeError, TypeError, ValueError, ZeroDivisionError):
+    except Unsupported, RuntimeError, TypeError, ValueError, ZeroDivisionError:
         pass
     model.set_attn_implementation(own)
     return None

@@ -7,13 +7,11 @@ from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
 from functools import partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 from ...schemas.errors import WorkerLost
 from ...schemas.generation import Likelihood, Needs, Placement, Request, Setup, Span
 from ..futures import when_all
-
-Value = TypeVar("Value")
 
 _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -107,7 +105,7 @@ class VllmEngine:
         self._engine.shutdown()
         self._loop.call_soon_threadsafe(self._loop.stop)
 
-    def _run(self, work: Coroutine[Any, Any, Value]) -> Future[Value]:
+    def _run[Value](self, work: Coroutine[Any, Any, Value]) -> Future[Value]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     async def _ask(self, prompt: Sequence[int], adapter: str, **parameters: Any) -> Any:

@@ -67,7 +67,7 @@ def _looked_up(plan: Plan, folder: RunFolder) -> list[Work]:
     return works
 
 
-def _sweep(works: list[Work], most: int | None, fleet: Fleet, record: "_Record", folder: RunFolder) -> None:
+def _sweep(works: list[Work], most: int | None, fleet: Fleet, record: _Record, folder: RunFolder) -> None:
     """Studies go first, one at a time, since each can fill the cluster."""
     scheduler, ended = Scheduler(works, fleet, most), threading.Event()
 

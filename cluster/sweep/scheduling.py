@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import reduce
-from typing import TypeVar
 
 from ...schemas.errors import StagewiseError
 from ...schemas.generation import Checkpoint, Needs
@@ -15,10 +14,8 @@ from ..fleet import Fleet, replicas_key
 from ..session import USUAL_WINDOW
 from .jobs import Work
 
-Key = TypeVar("Key")
 
-
-def _grouped(works: Iterable[Work], key: Callable[[Work], Key]) -> dict[Key, list[Work]]:
+def _grouped[Key](works: Iterable[Work], key: Callable[[Work], Key]) -> dict[Key, list[Work]]:
     groups: dict[Key, list[Work]] = {}
     for work in works:
         groups.setdefault(key(work), []).append(work)

@@ -117,7 +117,7 @@ def _lines(row: Row, name: str) -> list[str]:
 def _number(row: Row, name: str, default: float) -> float:
     try:
         return abs(float(quantity(row.get(name, default=default))))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise row.error(f"`{name}` must be a number") from None
 
 

@@ -21,7 +21,7 @@ class Banding(NamedTuple):
     rows: int
 
     @classmethod
-    def suiting(cls, threshold: float) -> "Banding":
+    def suiting(cls, threshold: float) -> Banding:
         """Take the longest bands, and so the fewest false candidates, that still find a pair."""
         options = (
             cls(int(np.ceil(np.log(_MISS) / np.log1p(-(min(threshold, 0.99) ** rows)))), rows)

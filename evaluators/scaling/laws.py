@@ -17,10 +17,10 @@ class Sizes(NamedTuple):
     data: Array  # tokens or examples, repeats included
     unique: Array  # of those, how many differ
 
-    def take(self, rows: Array) -> "Sizes":
+    def take(self, rows: Array) -> Sizes:
         return Sizes(*(column[rows] for column in self))
 
-    def times(self, factors: Array) -> "Sizes":
+    def times(self, factors: Array) -> Sizes:
         """Return one run with each of these multiples of its data."""
         return Sizes(self.params.repeat(len(factors)), self.data * factors, self.unique * factors)
 

@@ -33,7 +33,7 @@ class Runs:
     loss: Array
     unit: str  # tokens or examples
 
-    def take(self, places: Sequence[int] | Array) -> "Runs":
+    def take(self, places: Sequence[int] | Array) -> Runs:
         at = np.asarray(places, int)
         return Runs([self.rows[row] for row in at], self.sizes.take(at), self.loss[at], self.unit)
 

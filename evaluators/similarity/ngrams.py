@@ -48,7 +48,9 @@ def _counted(texts: Sequence[Tokens], orders: int) -> list[int]:
         if order:
             grams = [
                 list(
-                    map(add, own, text[order:]) if type(text) is str else zip(own, text[order:], strict=False)
+                    map(add, own, text[order:], strict=False)
+                    if type(text) is str
+                    else zip(own, text[order:], strict=False)
                 )
                 for own, text in zip(grams, texts, strict=True)
             ]
@@ -58,7 +60,9 @@ def _counted(texts: Sequence[Tokens], orders: int) -> list[int]:
         found[order] = len(shared)
         if len(distinct) < len(grams[0]):
             own, allowed = Counter(grams[0]), reduce(or_, [Counter(other) for other in grams[1:]])
-            found[order] = sum(map(min, map(own.__getitem__, shared), map(allowed.__getitem__, shared)))
+            found[order] = sum(
+                map(min, map(own.__getitem__, shared), map(allowed.__getitem__, shared), strict=True)
+            )
     return found
 
 

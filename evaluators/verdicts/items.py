@@ -52,7 +52,7 @@ class Series:
         sums = tops, bottoms, tops * tops, tops * bottoms, bottoms * bottoms
         return Ratio(len(tops), *(float(own.sum()) for own in sums)).metric()
 
-    def take(self, places: Sequence[int]) -> "Series":
+    def take(self, places: Sequence[int]) -> Series:
         at = np.asarray(places, int)
         keys, names = ([own[place] for place in places] for own in (self.keys, self.names))
         sizes = None if self.sizes is None else self.sizes[at]

@@ -77,7 +77,7 @@ def run(source: str, recording: int, base_passed: Callable[[], object]) -> None:
         got, want = vet(solve(*_pickle.loads(frozen))), _pickle.loads(expected)
         try:
             right = bool(accept(got, want, _pickle.loads(frozen) if "args" in rule else None))
-        except (TypeError, ValueError, ArithmeticError):  # a value of quite another kind
+        except TypeError, ValueError, ArithmeticError:  # a value of quite another kind
             right = False
         if not right:
             raise Failure("wrong answer", f"case {number}: expected {_brief(want)}, got {_brief(got)}")

@@ -45,7 +45,7 @@ _OPAQUE = (
         ast.Match,
     ),
 )
-_EXPRESSION_FRAMES = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>", "<lambda>")
+_EXPRESSION_FRAMES = ("<genexpr>", "<lambda>")
 _BUDGET = 30_000  # values copied and lines traced: what one look may cost a sample that does end
 
 
@@ -123,7 +123,7 @@ class _Tracer:
     def __init__(self, loops: list[_Loop], on_proof: Callable[[int], object]) -> None:
         self._loops, self._on_proof, self._budget = loops, on_proof, _BUDGET
 
-    def __call__(self, frame: FrameType, event: str, argument: object) -> "_Tracer | None":
+    def __call__(self, frame: FrameType, event: str, argument: object) -> _Tracer | None:
         with suppress(_Doubt, RecursionError, MemoryError):
             self._spend(10)
             self._loops = [loop for loop in self._loops if event == "line" and frame.f_lineno in loop.lines]

@@ -72,7 +72,7 @@ def _looks_like_code(text: str) -> bool:
 def parse(source: str) -> list[ast.stmt] | None:
     try:
         return ast.parse(source).body
-    except (SyntaxError, ValueError, RecursionError):
+    except SyntaxError, ValueError, RecursionError:
         return None
 
 

@@ -3,11 +3,9 @@
 import gc
 from collections.abc import Iterable
 from types import FunctionType, ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from .wire import Failure
-
-T = TypeVar("T")
 
 _SCALARS = frozenset({int, float, complex, bool, str, bytes, type(None), range})
 _CONTAINERS = frozenset({list, tuple, set, frozenset})
@@ -25,7 +23,7 @@ _DECOYS = (
 )
 
 
-def vet(value: T) -> T:
+def vet[T](value: T) -> T:
     """Return the value unless it, or something inside it, equals everything."""
     if type(value) in _SCALARS:
         return value

@@ -19,9 +19,9 @@ class Node(NamedTuple):
     kind: str
     field: str | None  # its place in its parent
     text: str  # a leaf's own, or else the node's keywords and operators
-    children: list["Node"]
+    children: list[Node]
 
-    def find(self, *fields: str) -> "Node | None":
+    def find(self, *fields: str) -> Node | None:
         for child in self.children:
             if child.field in fields:
                 return child
