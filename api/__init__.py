@@ -25,7 +25,7 @@ from ._commands import (
 from .schemas.errors import InputError, RunError, StagewiseError
 from .schemas.results import CodeResult, Diagnosis, Metric, Result, Scores
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CodeResult",
     "Diagnosis",

@@ -15,7 +15,7 @@ from ..schemas.settings.scoring import GradingSettings
 from ..schemas.settings.shared import ModelSettings
 
 if TYPE_CHECKING:
-    from .crews import Replicas
+    from .replica_crew import Replicas
     from .resources import Resources
 
 _NO_NEEDS = Needs(0)
@@ -61,7 +61,7 @@ class Fleet(ExitStack):
     def replicas(self, checkpoint: Checkpoint, settings: ModelSettings, needs: Needs = _NO_NEEDS) -> Replicas:
         def hire() -> Replicas:
             resources = self.resources(gpus=settings.gpus_per_replica is None)
-            from .crews import Replicas
+            from .replica_crew import Replicas
 
             return Replicas(resources, checkpoint.base or checkpoint, settings, needs, self.sharers)
 
@@ -71,7 +71,7 @@ class Fleet(ExitStack):
     def sandboxes(self, settings: GradingSettings) -> Sandbox:
         def hire() -> Sandbox:
             resources = self.resources()
-            from .crews import Sandboxes
+            from .sandbox_crew import Sandboxes
 
             return Sandboxes(resources, settings.limits, settings.workers, settings.sandboxes)
 

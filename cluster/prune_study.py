@@ -27,7 +27,7 @@ _COLUMNS = ("set", "share", "seed", "documents", "tokens", "trained", "loss")
 
 def run(settings: PruneStudySettings) -> Result:
     results.check_plot(settings.plot)
-    start = find_start(settings.model, settings.from_scratch, settings.lora)
+    start = find_start(settings.model, settings.trust_remote_code, settings.from_scratch, settings.lora)
     scorer = settings.scorer or ("" if start.is_random else settings.model)
     if not scorer and (needy := set(settings.by) - {"duplicates", "random", "perplexity"}):
         raise InputError(f"--by {needy.pop()} needs a trained model. Name one with --scorer.")
@@ -114,7 +114,7 @@ def _evidence(
 ) -> CorpusEvidence:
     """The training documents alone are ranked, just as `prune` would rank them."""
     results.write_items(path, [{"text": text_of(lesson)} for lesson in lessons.training])
-    shared = {name: getattr(settings, name) for name in ("address", "quiet", "prefix")}
+    shared = {name: getattr(settings, name) for name in ("address", "quiet", "prefix", "trust_remote_code")}
     return CorpusEvidence(
         Register(Corpus([path], None, "files", "utf-8"), None, spool),
         PruneSettings(model=scorer, corpus=path, by=["random"], out=out, **shared),

@@ -96,7 +96,7 @@ def _shown(settings: QuestionSettings, chat: bool | None, ask: Ask) -> Result:
     """Decode the very tokens that an engine would get. This needs neither Ray nor the weights."""
     from .framing import Framing
 
-    framing = Framing(checkpoints.find(str(settings.model)))
+    framing = Framing(checkpoints.find(str(settings.model), trust_remote_code=settings.trust_remote_code))
     tokenizer, prompts, lines = framing.tokenizer, [], list[str]()
     for question in ask(tokenizer.is_chat if chat is None else chat):
         prompt, spans, *_ = framing.fit(question)

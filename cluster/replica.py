@@ -60,6 +60,11 @@ class Replica:
         self.capacity: int = self._engine.capacity
         return self.capacity, choice.facts(setup, self._placement)
 
+    @property
+    def progress(self) -> int:
+        """A number that grows with each step of the engine, and so stands still if the engine hangs."""
+        return int(getattr(getattr(self, "_engine", None), "progress", 0))
+
     def submit(self, given: tuple[Checkpoint, Task]) -> Future[Any]:
         future: Future[Any] = self._answering(given[0]).submit(given[1])
         return future

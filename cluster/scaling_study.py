@@ -23,7 +23,7 @@ def run(settings: ScalingStudySettings) -> Result:
     results.check_plot(settings.plot)
     if settings.law != "auto" and LAWS[settings.law].uses_params:
         raise InputError("A study trains one model size, so its --law is power or rectified")
-    start = find_start(settings.model, settings.from_scratch, settings.lora)
+    start = find_start(settings.model, settings.trust_remote_code, settings.from_scratch, settings.lora)
     lessons, recipe = read_lessons(settings.corpus, settings), Recipe.of(settings)
     count = len(lessons.training)
     if count >> (settings.subsets - 1) == 0:

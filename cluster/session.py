@@ -16,7 +16,7 @@ from ..storage.run_folder import RunFolder, open_folder
 from .fleet import Fleet
 
 if TYPE_CHECKING:
-    from .crews import Replicas
+    from .replica_crew import Replicas
 
 USUAL_WINDOW = 8192
 
@@ -51,7 +51,11 @@ class Session(ExitStack):
     def __init__(self, settings: ModelSettings, chat: bool | None, seat: Seat | None = None) -> None:
         super().__init__()
         self._settings = settings
-        self.checkpoint = seat.checkpoint if seat else checkpoints.find(str(settings.model))
+        self.checkpoint = (
+            seat.checkpoint
+            if seat
+            else checkpoints.find(str(settings.model), trust_remote_code=settings.trust_remote_code)
+        )
         self.folder = seat.folder if seat else open_folder(settings.out, self.checkpoint.source)
         self._asked = Setup(settings.engine, settings.dtype, chat, settings.engine_args)
         self._record = f"setups/{digest(self.checkpoint.identity, self._asked)}"
@@ -61,7 +65,7 @@ class Session(ExitStack):
         self.fleet = seat.fleet if seat else self.enter_context(Fleet(settings.address, self.progress))
         self._needs, self._foresee = (seat.needs, seat.foresee) if seat else (Needs(0), None)
 
-    @property  # cached_property has one lock for all instances, and this may wait for another model's GPU
+    @property
     def setup(self) -> Setup:
         if self._known:
             return Setup(**self._known["setup"])

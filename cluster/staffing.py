@@ -14,6 +14,7 @@ from .host import Host
 from .resources import ACTOR_CPUS, Resources, alive_nodes
 from .shipping import shipping
 
+ALL_THAT_FIT = 1, None  # the least and the most actors
 IDLE_SECONDS = 10.0
 _BACKLOG_SECONDS = 2.0
 _SCOUT_CPUS = 0.001

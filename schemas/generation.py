@@ -18,6 +18,7 @@ class Checkpoint:
     base: Checkpoint | None = None  # if this is a LoRA adapter
     rank: int = 0
     targets: frozenset[str] = frozenset()  # the last parts of its modules' names, or `*` for any
+    trust_remote_code: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ STUDIES: dict[str, Any] = {
 # What `- perplexity: FILE` sets.
 MAIN_INPUT = {"code": "benchmark", "perplexity": "corpus", "cloze": "file", "bench": "benchmark"}
 INPUTS = ("corpus", "file", "benchmark", "shots_from", "held_out", "data", "runs", "predict", "curves")
-MODEL_OPTIONS = ("engine", "dtype", "chat", "engine_args", "gpus_per_replica")
+MODEL_OPTIONS = ("engine", "dtype", "chat", "engine_args", "gpus_per_replica", "trust_remote_code")
 SHARED_OPTIONS = (*MODEL_OPTIONS, "seed", "limit", "replicas", "sandboxes", "workers", "address", "out")
 MODEL_KEYS = ("model", "name", "revisions", "adapters", *MODEL_OPTIONS)
 DATA_KEYS = ("corpus", "held_out", "field", "split", "quantity", "redundancy", "overlap")

@@ -21,7 +21,7 @@ _TRAINING_LOGS = ("trainer_state.json", "*_results.json")
 _CONFIG, _ADAPTER = "config.json", "adapter_config.json"
 
 
-def find(model: str, base: str | None = None) -> Checkpoint:
+def find(model: str, base: str | None = None, *, trust_remote_code: bool = False) -> Checkpoint:
     """Return the model with its identity. An adapter's `base` is by default the one that it names."""
     folder = Path(model).expanduser()
     if (

@@ -21,6 +21,7 @@ from pyarrow import fs
 from ..schemas import tables
 from ..schemas.errors import CannotWrite, InputError, RunError
 from ..schemas.keys import digest
+from ..schemas.results import Result
 from .files import replacing
 from .streams import locate
 

@@ -9,7 +9,8 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from stagewise.cluster.engines import sampler, scorer, tree
 from stagewise.cluster.engines.batch import PromptBatch
-from stagewise.cluster.engines.loading import load_model, make_batch, opened
+from stagewise.cluster.engines.batching import make_batch, opened
+from stagewise.cluster.engines.loading import load_model
 from stagewise.cluster.engines.slots import SlotBatch
 from stagewise.schemas.generation import Sampling, Span
 from stagewise.schemas.keys import digest

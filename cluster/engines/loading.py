@@ -1,4 +1,4 @@
-"""Loads a model with transformers, and picks the fastest batch that gives the model's own scores."""
+"""Loads a model with transformers."""
 
 import warnings
 from functools import partial
@@ -11,17 +11,11 @@ from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from ...schemas.errors import InputError
-from .attention import OpenModel, Unsupported, suits
-from .batch import Batch, PromptBatch
-from .slots import SlotBatch
-
-MOST_ROWS = {"cpu": 64, "cuda": 256}
-_PROBE = (5, 11, 7, 3, 9, 4)
 
 
-def read_model(folder: str, dtype: str) -> Any:
+def read_model(folder: str, dtype: str, trust_remote_code: bool = False) -> Any:
     model, report = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=getattr(torch, dtype), output_loading_info=True, trust_remote_code=False
+        folder, dtype=getattr(torch, dtype), output_loading_info=True, trust_remote_code=trust_remote_code
     )
     if missing := sorted(report["missing_keys"]):  # transformers would fill them with random numbers
         raise ValueError(f"it lacks {len(missing)} weights of a causal language model, such as {missing[0]}")
@@ -53,42 +47,15 @@ def adapt(model: Any, folder: str) -> Any:
         raise InputError(f"The adapter {folder} does not fit its base: {str(error).strip():.300}") from None
 
 
-def load_model(folder: str, dtype: str, device: str) -> Any:
-    return for_inference(read_model(folder, dtype), dtype, device)
+def load_model(folder: str, dtype: str, device: str, trust_remote_code: bool = False) -> Any:
+    return for_inference(read_model(folder, dtype, trust_remote_code), dtype, device)
 
 
 def for_inference(model: Any, dtype: str, device: str) -> Any:
     model = model.to(device).eval()
-    if device == "cpu" and dtype == "float32" and 4 * model.get_memory_footprint() < _free_memory(device):
+    if device == "cpu" and dtype == "float32" and 4 * model.get_memory_footprint() < free_memory(device):
         _pack_weights(model)
     return model
-
-
-def opened(model: Any, longest: int) -> OpenModel | None:
-    """Return the model under our own attention, if that gives the model's own scores."""
-    if not suits(model, longest):
-        return None
-    own = model.config._attn_implementation
-    expected = model(torch.tensor([_PROBE], device=model.device), use_cache=False).logits[0, -1].float()
-    try:
-        batch = SlotBatch(open_model := OpenModel(model), len(_PROBE), 1, 0)
-        batch.join(_PROBE[:-2])
-        batch.step([_PROBE[-2]])
-        error = (batch.step([_PROBE[-1]])[0].float() - expected).norm() / expected.norm()
-        # Any other state in the model, such as a convolution over earlier tokens, shows here.
-        if error < (1e-3 if model.dtype == torch.float32 else 3e-2):
-            return open_model
-    except Unsupported, RuntimeError, TypeError, ValueError, ZeroDivisionError:
-        pass
-    model.set_attn_implementation(own)
-    return None
-
-
-def make_batch(model: Any, open_model: OpenModel | None, longest: int) -> Batch:
-    device = model.device.type
-    if open_model:
-        return SlotBatch(open_model, longest, MOST_ROWS[device], _free_memory(device) // 2)
-    return PromptBatch(model, MOST_ROWS[device] // 2)
 
 
 def _pack_weights(model: Any) -> None:
@@ -107,7 +74,7 @@ def _linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tenso
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
-def _free_memory(device: str) -> int:
+def free_memory(device: str) -> int:
     if device == "cuda":
         free, total = torch.cuda.mem_get_info()
         return min(

@@ -2,10 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from random import Random
 from typing import Any
@@ -15,7 +15,8 @@ import torch
 from ...schemas.generation import Likelihood, Request, Span
 from . import sampler
 from .batch import Batch
-from .loading import MOST_ROWS, adapt, load_model, make_batch, opened
+from .batching import MOST_ROWS, make_batch, opened
+from .loading import adapt, load_model
 from .scorer import Scorer
 
 
@@ -37,7 +38,9 @@ class _Row:
 
 
 class TransformersEngine:
-    def __init__(self, folder: str, dtype: str, device: str, longest: int) -> None:
+    def __init__(
+        self, folder: str, dtype: str, device: str, longest: int, trust_remote_code: bool = False
+    ) -> None:
         self._waiting: deque[_Row] = deque()
         self._rows: list[_Row] = []
         self._spans: deque[tuple[Span, Future[Likelihood]]] = deque()
@@ -46,11 +49,11 @@ class TransformersEngine:
         self._adapter = ""
         self._adapted: Any = None
         self._width = 0  # tokens that a row of the batch can hold; 0 while there is no batch
+        self.progress = 0  # forward passes so far
+        load = partial(load_model, folder, dtype, device, trust_remote_code)
         loaded: Future[None] = Future()
         # One thread does all of torch's work, since each would start its own team of OpenMP threads.
-        self._thread = threading.Thread(
-            target=self._serve, args=(loaded, folder, dtype, device, longest), daemon=True
-        )
+        self._thread = threading.Thread(target=self._serve, args=(loaded, load, longest), daemon=True)
         self._thread.start()
         loaded.result()
         self.capacity = 2 * MOST_ROWS[device]
@@ -79,9 +82,9 @@ class TransformersEngine:
     def _scorer(self) -> Scorer:
         return Scorer(self._model, self._open_model)
 
-    def _serve(self, loaded: Future[None], folder: str, dtype: str, device: str, longest: int) -> None:
+    def _serve(self, loaded: Future[None], load: Callable[[], Any], longest: int) -> None:
         try:
-            self._model = load_model(folder, dtype, device)
+            self._model = load()
             with torch.inference_mode():
                 self._open_model = opened(self._model, longest)
         except Exception as error:
@@ -89,6 +92,7 @@ class TransformersEngine:
             return
         loaded.set_result(None)
         while self._has_work():
+            self.progress += 1
             if self._spans and not (self._rows and self._spans[0][0].adapter != self._adapter):
                 self._score()
                 continue

@@ -114,12 +114,12 @@ def _identities(study: dict[str, Any]) -> list[object]:
     from ..training.lessons import find_start
 
     names = [study.get("model"), study.get("scorer"), *study.get("candidates", ())]
-    return [find_start(name).key for name in names if name]
+    return [find_start(name, study["trust_remote_code"]).key for name in names if name]
 
 
-def find_model(location: str, base: str | None) -> Checkpoint | Exception:
+def find_model(location: str, base: str | None, trust_remote_code: bool) -> Checkpoint | Exception:
     try:
-        return checkpoints.find(location, base)
+        return checkpoints.find(location, base, trust_remote_code=trust_remote_code)
     except StagewiseError as error:
         return error
 

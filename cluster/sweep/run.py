@@ -11,7 +11,7 @@ from ... import __version__
 from ...report.progress import Progress
 from ...schemas.errors import InputError, RunError
 from ...schemas.generation import Needs
-from ...schemas.plans import Plan
+from ...schemas.plans import Job, Plan
 from ...schemas.results import Result
 from ...schemas.settings.sweeps import SweepSettings
 from ...storage.run_folder import RunFolder
@@ -50,7 +50,7 @@ def run(settings: SweepSettings) -> Result:
 
 def _looked_up(plan: Plan, folder: RunFolder) -> list[Work]:
     works, inputs = [Work(job) for job in plan.jobs], Inputs()
-    places = list(dict.fromkeys(job.model[1:3] for job in plan.jobs if job.model))
+    places = list(dict.fromkeys(filter(None, map(_model_place, plan.jobs))))
     for job in plan.jobs:
         try:
             inputs.of(job)
@@ -59,12 +59,21 @@ def _looked_up(plan: Plan, folder: RunFolder) -> list[Work]:
     with ThreadPoolExecutor(16) as pool:
         found = dict(zip(places, pool.map(lambda place: find_model(*place), places), strict=True))
         for work in works:
-            if isinstance(own := work.job.model and found[work.job.model[1:3]], Exception):
-                work.fail(own)
-            else:
-                work.checkpoint = own or None
+            if place := _model_place(work.job):
+                checkpoint = found[place]
+                if isinstance(checkpoint, Exception):
+                    work.fail(checkpoint)
+                else:
+                    work.checkpoint = checkpoint
         list(pool.map(lambda work: work.state == "failed" or work.look_up(inputs, folder), works))
     return works
+
+
+def _model_place(job: Job) -> tuple[str, str | None, bool] | None:
+    """Return the arguments of `find_model`, or None for a study."""
+    if job.model is None:
+        return None
+    return job.model.location, job.model.base, job.settings.trust_remote_code
 
 
 def _sweep(works: list[Work], most: int | None, fleet: Fleet, record: _Record, folder: RunFolder) -> None:

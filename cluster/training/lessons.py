@@ -83,7 +83,9 @@ def read_lessons(source: object, settings: Any) -> Lessons:
     return Lessons(lessons, clean, removed, digest(list(map(digest, lessons)), list(map(digest, clean))))
 
 
-def find_start(model: object, from_scratch: bool = False, lora: int | None = None) -> Start:
+def find_start(
+    model: object, trust_remote_code: bool, from_scratch: bool = False, lora: int | None = None
+) -> Start:
     name, path = str(model), Path(str(model)).expanduser()
     config = path if path.is_file() else path / "config.json"
     if name == "tiny" and not path.exists():
@@ -101,7 +103,8 @@ def find_start(model: object, from_scratch: bool = False, lora: int | None = Non
             files={file.name: file.read_bytes() for file in beside} | {"config.json": config.read_bytes()},
         )
     else:
-        start = Start(name, checkpoints.find(name), is_random=from_scratch)
+        checkpoint = checkpoints.find(name, trust_remote_code=trust_remote_code)
+        start = Start(name, checkpoint, is_random=from_scratch)
     if start.checkpoint and start.checkpoint.base:
         raise InputError(f"{name} is an adapter. Merge it into its base to train it further.")
     if lora and start.is_random:

@@ -21,7 +21,7 @@ def measured(
     models: list[str], lessons: Lessons, folder: RunFolder, settings: SelectSettings
 ) -> list[Candidate]:
     """Fine-tune on ever larger subsets. Losses are in bits per byte, since tokenizers differ."""
-    starts = {model: find_start(model, lora=settings.lora) for model in models}
+    starts = {model: find_start(model, settings.trust_remote_code, lora=settings.lora) for model in models}
     count = len(lessons.training)
     sizes = [round(count * settings.share / 2**back) for back in reversed(range(_ROUNDS))]
     if not sizes[0]:
@@ -66,7 +66,7 @@ def _benchmarked(model: str, settings: SelectSettings) -> Candidate:
 
     shared = {
         name: getattr(settings, name)
-        for name in ("benchmark", "shots", "out", "address", "encoding", "quiet")
+        for name in ("benchmark", "shots", "out", "address", "encoding", "quiet", "trust_remote_code")
     }
     name, metric = next(iter(bench.run(BenchSettings(model=model, **shared)).metrics.items()))
     return {"benchmark": metric.value, "benchmark_metric": {"name": name, **asdict(metric)}}

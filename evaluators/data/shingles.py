@@ -95,6 +95,6 @@ def _band_keys(banding: Banding, shingles: Array, sizes: Array) -> Array:
         for row, factor in zip(least, factors.astype(np.uint32), strict=True):
             np.minimum.reduceat(np.multiply(some, factor, out=hashed), own, out=row[first:end])
     keys = np.zeros((banding.bands, len(sizes)), np.uint64)
-    for row in least.reshape(banding.rows, banding.bands, len(sizes)):
-        keys = (keys + row) * _PRIME
+    for band_row in least.reshape(banding.rows, banding.bands, len(sizes)):
+        keys = (keys + band_row) * _PRIME
     return keys

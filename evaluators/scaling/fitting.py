@@ -39,7 +39,8 @@ class Family:
     def starts(self, sizes: Sizes, loss: Array) -> Array:
         columns = [self.law.parameters.index(name) for name in self.free]
         values = np.array(list(self.law.starting_values(sizes, loss)))[:, columns]
-        return np.clip(np.where(self._is_log, np.log(values), values), self._low, self._high)
+        scaled: Array = np.where(self._is_log, np.log(values), values)
+        return scaled.clip(self._low, self._high)
 
     def named(self, points: Array) -> dict[str, Array]:
         values = vars(self._parameters(points, slopes=False))

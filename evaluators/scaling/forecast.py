@@ -138,7 +138,7 @@ class Forecast:
         scale, subsets = self._scale(self.sizes), []
         seen = np.ones(len(scale), bool)
         for _ in range(_BACKTESTS):
-            held = min(max(1, round(_HELD_SHARE * len(scale))), seen.sum())
+            held = min(max(1, round(_HELD_SHARE * len(scale))), int(seen.sum()))
             seen = scale < np.sort(scale[seen])[-held] - 1e-9
             if len(np.unique(np.array(self.sizes)[:, seen], axis=1).T) < max(2, len(self.family.free)):
                 break

@@ -73,12 +73,12 @@ def _multiplicative(p: SimpleNamespace, x: Sizes) -> Any:
 def _muennighoff(p: SimpleNamespace, x: Sizes) -> Any:
     """Chinchilla's law, where repeats, and parameters past what the unique data can use, count for less."""
 
-    def effective(whole: Array, unique: Dual | Array, decay: Dual) -> Dual:
+    def effective(whole: Any, unique: Any, decay: Dual) -> Any:
         return (1 + decay * (1 - ((1 - whole / unique) / decay).exp())) * unique
 
     usable = (p.alpha * p.A / (p.beta * p.B) * x.unique**p.beta) ** (1 / p.alpha)
     params, data = effective(x.params, usable.at_most(x.params), p.R_N), effective(x.data, x.unique, p.R_D)
-    return _chinchilla(p, Sizes(params, data, x.unique))  # type: ignore[arg-type]
+    return _chinchilla(p, Sizes(params, data, x.unique))
 
 
 def _halves(g: Guess) -> tuple[float, ...]:

@@ -28,7 +28,8 @@ def matches(pairs: Sequence[Sequence[Tokens]], orders: int) -> Array:
         return np.array(
             [[cut + n for n in _counted(own, orders)] for own, cut in zip(trimmed, same, strict=True)], float
         )
-    return _sorted(texts, np.array(list(map(len, trimmed))), orders) + np.array(same, np.float64)[:, None]
+    matches = _sorted(texts, np.array(list(map(len, trimmed))), orders)
+    return np.asarray(matches + np.array(same, np.float64)[:, None])
 
 
 def _trimmed(texts: Sequence[Tokens], margin: int) -> tuple[Sequence[Tokens], int]:

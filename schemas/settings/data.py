@@ -18,6 +18,7 @@ from pydantic.dataclasses import dataclass
 
 from .shared import (
     CONFIG,
+    CheckpointSettings,
     CorpusSettings,
     FileSettings,
     Location,
@@ -129,7 +130,7 @@ class OverlapSettings(CorpusSettings, RunSettings):
 
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
-class TrainingSettings(RunSettings):
+class TrainingSettings(CheckpointSettings):
     held_out: Location | None = Field(
         default=None, description="Text to measure loss on. By default, a tenth of the corpus, up to 1 MB."
     )

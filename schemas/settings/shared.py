@@ -111,7 +111,14 @@ class CorpusSettings:
 
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
-class ModelSettings(RunSettings):
+class CheckpointSettings(RunSettings):
+    trust_remote_code: bool = Field(
+        default=False, description="Run the Python code that comes with a checkpoint, outside any sandbox."
+    )
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class ModelSettings(CheckpointSettings):
     model: Location = Field(
         kw_only=False, description="A hub name, NAME@REVISION, a folder or a URI; or an adapter."
     )

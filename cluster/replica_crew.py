@@ -1,46 +1,20 @@
-"""The two crews of a run: model replicas and sandboxes."""
+"""A model's replicas, as Ray actors."""
 
-import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import ray
-
 from ..schemas.generation import Checkpoint, Needs, Placement, Setup
-from ..schemas.grading import Limits, Program
 from ..schemas.questions import Excerpt, Passage, Task
 from ..schemas.settings.shared import ModelSettings
 from .crew import Crew
-from .grading import local_sandbox
 from .replica import Replica
-from .resources import Resources, alive_nodes
-from .staffing import Staffing
+from .resources import Resources
+from .staffing import ALL_THAT_FIT, Staffing
 
 _CHARACTERS_A_ROW = 512
-_ALL_THAT_FIT = 1, None
-
-
-def _node_sandbox(limits: Limits, workers: int | None) -> Any:
-    here = ray.get_runtime_context().get_node_id()
-    return local_sandbox(limits, workers or math.ceil(next(n.cpus for n in alive_nodes() if n.id == here)))
-
-
-class Sandboxes(Crew[Program]):
-    """One actor on a node, with a jail for each of its CPUs."""
-
-    def __init__(self, resources: Resources, limits: Limits, workers: int | None, pool: Any) -> None:
-        resources.require_cpus()
-        staffing = Staffing(resources, pool or _ALL_THAT_FIT, gpus=0)
-        super().__init__("sandbox", partial(_node_sandbox, limits, workers), staffing)
-        self.open(lambda sandbox: (sandbox.capacity, sandbox.layers))
-        self.expect(None)
-
-    @property
-    def layers(self) -> tuple[str, ...]:
-        return tuple(self.first_facts())
 
 
 class Replicas(Crew[tuple[Checkpoint, Task]]):
@@ -57,7 +31,7 @@ class Replicas(Crew[tuple[Checkpoint, Task]]):
         self._resources, self._base, self._settings, self._needs = resources, base, settings, ready_for
         self._loading, self._loaded = threading.Lock(), False
         placement = self._place(settings.gpus_per_replica)
-        staffing = Staffing(resources, settings.replicas or _ALL_THAT_FIT, placement.gpus, sharers)
+        staffing = Staffing(resources, settings.replicas or ALL_THAT_FIT, placement.gpus, sharers)
         super().__init__("replica", partial(Replica, base, placement), staffing)
         self.expect(1)
 
@@ -89,5 +63,5 @@ class Replicas(Crew[tuple[Checkpoint, Task]]):
         return 1
 
     def _place(self, gpus: float | None) -> Placement:
-        least = (self._settings.replicas or _ALL_THAT_FIT)[0]
+        least = (self._settings.replicas or ALL_THAT_FIT)[0]
         return self._resources.plan(least if least > 1 else None, gpus)[1]
