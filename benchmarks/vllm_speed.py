@@ -12,7 +12,7 @@ from tempfile import mkdtemp
 from common import timed
 
 from stagewise.cluster import stopping
-from stagewise.cluster.engines.vllm_engine import engine_arguments
+from stagewise.cluster.engines.vllm_settings import engine_arguments
 from stagewise.cluster.session import Session
 from stagewise.evaluators.code.benchmark import Benchmark
 from stagewise.evaluators.code.prompts import prompt_for

@@ -45,7 +45,7 @@ def _command(function: Callable[..., Result], with_options: bool) -> Callable[..
 def _doctor(json: AsJson = False) -> None:
     diagnosis = doctor()
     _show(json, asdict(diagnosis), diagnosis_lines(diagnosis))
-    raise typer.Exit(1 if diagnosis.problem else 0)
+    raise typer.Exit(1 if diagnosis.problem or diagnosis.gpu_problem else 0)
 
 
 def invoke(words: Sequence[str]) -> None:

@@ -1,24 +1,25 @@
 """`doctor`: what this machine can do."""
 
 import platform
-import shutil
-import subprocess
 from importlib.metadata import PackageNotFoundError, version
 
 from ..sandbox.pool import LocalSandbox
 from ..schemas.errors import RunError
 from ..schemas.grading import Limits
 from ..schemas.results import Diagnosis
+from . import gpus
 
 
 def run() -> Diagnosis:
     versions = {"python": platform.python_version()}
     versions |= {name: _version(name) for name in ("stagewise", "ray", "torch", "transformers", "vllm")}
+    cause = gpus.driver_problem() or gpus.torch_problem()
+    machine = gpus.listed(), versions, gpus.advice(cause) if cause else None
     try:
         with LocalSandbox(Limits(), workers=1) as sandbox:
-            return Diagnosis(sandbox.layers, sandbox.isolation.refused, None, _gpus(), versions)
+            return Diagnosis(sandbox.layers, sandbox.isolation.refused, None, *machine)
     except RunError as error:
-        return Diagnosis((), {}, str(error), _gpus(), versions)
+        return Diagnosis((), {}, str(error), *machine)
 
 
 def _version(package: str) -> str:
@@ -26,14 +27,3 @@ def _version(package: str) -> str:
         return version(package)
     except PackageNotFoundError:
         return "not installed"
-
-
-def _gpus() -> list[str]:
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = subprocess.run(
-        ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader"],
-        capture_output=True,
-        text=True,
-    )
-    return query.stdout.splitlines() if query.returncode == 0 else []

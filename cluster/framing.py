@@ -31,8 +31,10 @@ class Fitted(NamedTuple):
 def loading(model: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError, TypeError, ImportError, SafetensorError) as error:
         cause = " ".join(str(error).strip().splitlines()[:2])
+        if "trust_remote_code" in str(error):
+            cause = "it comes with Python code of its own. If you trust that code, pass --trust-remote-code."
         raise InputError(f"Cannot load the model {model}: {cause:.400}") from None
 
 
@@ -44,14 +46,16 @@ class Framing:
     """All of a model but its weights."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        folder = own = checkpoints.fetch(checkpoint.base or checkpoint, weights=False)
+        base = checkpoint.base or checkpoint
+        folder = tokenizer_folder = checkpoints.fetch(base, weights=False)
         if checkpoint.base:  # fine-tuning often adds a chat template
             adapter = checkpoints.fetch(checkpoint, weights=False)
-            own = adapter if os.path.exists(f"{adapter}/tokenizer_config.json") else folder
+            tokenizer_folder = adapter if os.path.exists(f"{adapter}/tokenizer_config.json") else folder
         with loading(checkpoint.source):
-            self.config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
-            self.tokenizer = Tokenizer(own, self.config)
-        self.window = window_of(self.config)
+            self.config = AutoConfig.from_pretrained(folder, trust_remote_code=base.trust_remote_code)
+            runs_code = base.trust_remote_code or checkpoint.trust_remote_code
+            self.tokenizer = Tokenizer(tokenizer_folder, self.config.get_text_config(), runs_code)
+        self.window = window_of(self.config.get_text_config())
         self._document = lru_cache(maxsize=1)(self.tokenizer.document)  # a long one comes once for each part
 
     def length(self, task: Task) -> int:

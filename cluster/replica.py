@@ -4,13 +4,16 @@ import gc
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from ..schemas.errors import InputError, RunError
 from ..schemas.generation import Checkpoint, Needs, Placement, Setup
-from ..schemas.questions import Task
+from ..schemas.questions import Passage, Task
 from ..storage import checkpoints
+from .gpu_turns import gpu_turn
 
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -27,34 +30,53 @@ class Replica:
         gc.disable()  # until the model is loaded: collecting takes a fifth of the time of these imports
         from .framing import Framing
 
-        self._checkpoint, self._placement = checkpoint, replace(placement, threads=threads)
+        self._base, self._placement = checkpoint, replace(placement, threads=threads)
         self._framing = lru_cache(maxsize=4)(Framing)
         self._answering = lru_cache(maxsize=4)(self._answering_as)
+        self._engine: Any = None
+        self._merged: Checkpoint | None = None  # the adapter that is part of the engine's weights
+        self._waits = 0
 
     def settle(self, checkpoint: Checkpoint, asked: Setup) -> Setup:
         from .engines import choice
+        from .framing import loading
 
         framing = self._framing(checkpoint)
-        setup = choice.settle(asked, framing.config, self._placement)
+        with loading(self._base.source):
+            setup = choice.settle(asked, self._base, framing.config, self._placement)
         chat = framing.tokenizer.is_chat if asked.chat is None else asked.chat
         return replace(setup, chat=chat, window=framing.window)
 
-    def measure(self, checkpoint: Checkpoint, setup: Setup, examples: Sequence[Task]) -> tuple[int, int]:
-        """Check the examples, before any weights load. Return the longest, and the GPUs that those need."""
-        from .engines import choice
-
-        framing = self._framing(checkpoint)
-        return max(map(framing.length, examples)), choice.gpus_needed(setup, framing.config, self._placement)
-
-    def load(self, setup: Setup, needs: Needs) -> tuple[int, dict[str, Any]]:
-        """Return the capacity, and facts for the run's record."""
+    def measure(self, checkpoint: Checkpoint, setup: Setup, examples: Sequence[Task]) -> tuple[Needs, int]:
+        """Check the examples, before any weights load. Return what they need, and how many GPUs."""
         from .engines import choice
         from .framing import loading
 
-        start = choice.starter(setup, self._placement, needs)
-        folder = checkpoints.fetch(self._checkpoint, weights=True)
-        with loading(self._checkpoint.source):
-            self._engine = start(folder)
+        framing = self._framing(checkpoint)
+        needs = Needs(max(map(framing.length, examples)), embeds=isinstance(examples[0], Passage))
+        with loading(checkpoint.source):
+            if checkpoint.base:
+                needs = self._with_adapter(needs, checkpoint, setup)
+            return needs, choice.gpus_needed(setup, self._base, framing.config, self._placement)
+
+    def load(self, setup: Setup, needs: Needs) -> tuple[int, dict[str, Any]]:
+        """Return the capacity, and facts for the run's record."""
+        from .engines import choice, weights
+        from .framing import loading
+
+        start = choice.starter(setup, self._placement, needs, self._base.trust_remote_code)
+        is_shared = 0 < self._placement.gpus < 1
+        with loading((needs.sole_adapter or self._base).source):
+            # Quantized weights take no merge. On transformers the adapter goes on, and is never taken off.
+            if needs.sole_adapter and not weights.is_quantized(self._framing(needs.sole_adapter).config):
+                from .engines.adapters import merged_folder
+
+                self._merged = needs.sole_adapter
+                folder = merged_folder(needs.sole_adapter, setup.dtype)
+            else:
+                folder = checkpoints.fetch(self._base, weights=True)
+            with gpu_turn(self._count_wait) if is_shared else nullcontext():
+                self._engine = start(folder)
         gc.freeze()
         gc.enable()
         self.capacity: int = self._engine.capacity
@@ -62,8 +84,8 @@ class Replica:
 
     @property
     def progress(self) -> int:
-        """A number that grows with each step of the engine, and so stands still if the engine hangs."""
-        return int(getattr(getattr(self, "_engine", None), "progress", 0))
+        """A number that grows while the engine works or waits its turn, and stands still if it hangs."""
+        return self._waits + (self._engine.progress if self._engine else 0)
 
     def submit(self, given: tuple[Checkpoint, Task]) -> Future[Any]:
         future: Future[Any] = self._answering(given[0]).submit(given[1])
@@ -72,8 +94,26 @@ class Replica:
     def close(self) -> None:
         self._engine.close()
 
+    def _count_wait(self) -> None:
+        self._waits += 1
+
+    def _with_adapter(self, needs: Needs, checkpoint: Checkpoint, setup: Setup) -> Needs:
+        from .engines import adapters, weights
+
+        adapter, config = adapters.Adapter(checkpoint), self._framing(checkpoint).config
+        if adapter.can_be_switched(config, setup):
+            return replace(needs, rank=checkpoint.rank, targets=adapter.targets)
+        if setup.engine == "vllm" and weights.is_quantized(config):
+            raise InputError(
+                f"vLLM can run the adapter {checkpoint.source} only merged into its base, and that base is "
+                "quantized. Use the base that is not quantized, or pass --engine transformers."
+            )
+        return replace(needs, sole_adapter=checkpoint)
+
     def _answering_as(self, checkpoint: Checkpoint) -> Any:
         from .answering import Answering
 
-        adapter = checkpoints.fetch(checkpoint, weights=True) if checkpoint.base else ""
+        if self._merged and checkpoint.identity != self._merged.identity:
+            raise RunError(f"A task for {checkpoint.source} reached a replica of {self._merged.source}")
+        adapter = checkpoints.fetch(checkpoint, weights=True) if checkpoint.base and not self._merged else ""
         return Answering(self._engine, self._framing(checkpoint), adapter)

@@ -42,13 +42,10 @@ class Replicas(Crew[tuple[Checkpoint, Task]]):
 
     def load(self, checkpoint: Checkpoint, setup: Setup, examples: Sequence[Task], tasks: int | None) -> Any:
         """Load the weights, unless they are loaded for such tasks. Return facts about a replica."""
-        longest, gpus = self.ask(lambda replica: replica.measure(checkpoint, setup, examples))
+        wanted, gpus = self.ask(lambda replica: replica.measure(checkpoint, setup, examples))
         with self._loading:
             known = replace(self._needs, longest=min(self._needs.longest, setup.window))
-            needs = replace(
-                known, longest=max(known.longest, longest), embeds=isinstance(examples[0], Passage)
-            )
-            needs = needs.covering(checkpoint)
+            needs = replace(wanted, longest=max(known.longest, wanted.longest)).covering(known)
             if is_larger := gpus > 1 and self._settings.gpus_per_replica is None and not self._loaded:
                 self._factory, self.staffing.gpus = partial(Replica, self._base, self._place(gpus)), gpus
             if needs != known or not self._loaded:
@@ -64,4 +61,5 @@ class Replicas(Crew[tuple[Checkpoint, Task]]):
 
     def _place(self, gpus: float | None) -> Placement:
         least = (self._settings.replicas or ALL_THAT_FIT)[0]
-        return self._resources.plan(least if least > 1 else None, gpus)[1]
+        _, placement = self._resources.plan(least if least > 1 else None, gpus)
+        return replace(placement, allows_gpu=gpus != 0)

@@ -22,8 +22,8 @@ _MARK = "Zq9"
 
 
 class Tokenizer:
-    def __init__(self, folder: str, config: Any) -> None:
-        self._inner = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    def __init__(self, folder: str, config: Any, trust_remote_code: bool = False) -> None:
+        self._inner = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
         if not self._ids("def"):
             raise ValueError("it has no tokenizer files; save the tokenizer in the same folder")
         # Of generation_config.json, only the end tokens count.

@@ -58,6 +58,8 @@ def diagnosis_lines(diagnosis: Diagnosis) -> list[str]:
     rows = [(layer, "holds") for layer in diagnosis.isolation]
     rows += [(layer, f"not offered here ({cause})") for layer, cause in diagnosis.unavailable.items()]
     rows += [("sandbox", diagnosis.problem or "ready"), ("GPUs", "; ".join(diagnosis.gpus) or "none")]
+    if diagnosis.gpu_problem:
+        rows.append(("GPU problem", diagnosis.gpu_problem))
     return [f"{name:14}{value}" for name, value in (*rows, *diagnosis.versions.items())]
 
 

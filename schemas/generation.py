@@ -17,8 +17,8 @@ class Checkpoint:
     local: bool
     base: Checkpoint | None = None  # if this is a LoRA adapter
     rank: int = 0
-    targets: frozenset[str] = frozenset()  # the last parts of its modules' names, or `*` for any
-    trust_remote_code: bool = False
+    targets: frozenset[str] = frozenset()  # the last parts of its modules' names, if its config lists them
+    trust_remote_code: bool = False  # it comes with code, and the user lets that run
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,7 @@ class Placement:
 
     gpus: float  # below 1, it shares one
     threads: int
+    allows_gpu: bool = True  # false if the user asked for the CPU
 
 
 @dataclass(frozen=True)
@@ -111,9 +112,11 @@ class Needs:
     rank: int = 0  # of any LoRA adapter
     targets: frozenset[str] = frozenset()
     embeds: bool = False
+    sole_adapter: Checkpoint | None = None  # one that cannot be switched off, so the engine serves no other
 
-    def covering(self, checkpoint: Checkpoint) -> Needs:
-        return replace(self, rank=max(self.rank, checkpoint.rank), targets=self.targets | checkpoint.targets)
+    def covering(self, other: Checkpoint | Needs) -> Needs:
+        """Be ready for these adapters too."""
+        return replace(self, rank=max(self.rank, other.rank), targets=self.targets | other.targets)
 
 
 class Engine(Worker[Request, list[int]], Protocol):

@@ -78,3 +78,4 @@ class Diagnosis:
     problem: str | None  # why model-written code cannot run here, and the fix
     gpus: list[str]
     versions: dict[str, str]
+    gpu_problem: str | None  # why a GPU that is there cannot be used, and the fix

@@ -20,6 +20,13 @@ class Start:
     is_random: bool = True
 
     @property
+    def trust_remote_code(self) -> bool:
+        """Code is among the files only if the user lets it run."""
+        if self.checkpoint:
+            return self.checkpoint.trust_remote_code
+        return any(name.endswith(".py") for name in self.files)
+
+    @property
     def key(self) -> str:
         files = {name: content.hex() for name, content in self.files.items()}
         return digest(self.checkpoint and self.checkpoint.identity, files, self.is_random)

@@ -11,21 +11,35 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from ...schemas.questions import Answer
+from ...schemas.rows import as_list
 from .loading import for_inference
 
 _LONGEST = 512
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 32768}
 _MOST_UNKNOWN = 0.2  # of a text's tokens; above that, the model cannot tell it from others in its script
 
+_POOLING_FLAGS = {
+    "cls_token": "cls",
+    "lasttoken": "lasttoken",
+    "mean_tokens": "mean",
+    "max_tokens": "max",
+    "weightedmean_tokens": "weightedmean",
+}
+
 
 class Embedder:
-    def __init__(self, folder: str, dtype: str, device: str, longest: int) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        model = AutoModel.from_pretrained(folder, dtype=getattr(torch, dtype), trust_remote_code=False)
+    def __init__(
+        self, folder: str, dtype: str, device: str, longest: int, trust_remote_code: bool = False
+    ) -> None:
+        self.progress = 0  # forward passes so far
+        self._pooling = _pooling_mode(_read(Path(folder, "1_Pooling", "config.json")))
+        self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+        model = AutoModel.from_pretrained(
+            folder, dtype=getattr(torch, dtype), trust_remote_code=trust_remote_code
+        )
         self._model = for_inference(model, dtype, device)
         own = _read(Path(folder, "sentence_bert_config.json")).get("max_seq_length") or _LONGEST
         self._length = min(own, longest, _LONGEST)
-        self._pooling = _read(Path(folder, "1_Pooling", "config.json"))
         self._budget, self.capacity = _BATCH_TOKENS[device], _BATCH_TOKENS[device] // 2
         self._waiting: SimpleQueue[tuple[str, Future[Answer]] | None] = SimpleQueue()
         threading.Thread(target=self._serve, daemon=True).start()
@@ -91,10 +105,27 @@ class Embedder:
         mask = torch.arange(width, device=device) < lengths[:, None]
         ids = torch.tensor([row + row[-1:] * (width - len(row)) for row in rows], device=device)
         states: torch.Tensor = self._model(ids, attention_mask=mask.long()).last_hidden_state.float()
-        if self._pooling.get("pooling_mode_cls_token") or self._pooling.get("pooling_mode_lasttoken"):
-            places = (lengths - 1) * bool(self._pooling.get("pooling_mode_lasttoken"))
-            return (states[torch.arange(len(rows)), places] * lengths[:, None]).cpu()
-        return (states * mask[..., None]).sum(1).cpu()
+        self.progress += 1
+        match self._pooling:
+            case "cls":
+                pooled = states[:, 0]
+            case "lasttoken":
+                pooled = states[torch.arange(len(rows)), lengths - 1]
+            case "max":
+                pooled = states.masked_fill(~mask[..., None], -torch.inf).amax(1)
+            case "weightedmean":  # by position
+                shares = mask * torch.arange(1, width + 1, device=device)
+                pooled = (states * shares[..., None]).sum(1) / shares.sum(1, keepdim=True)
+            case _:
+                return (states * mask[..., None]).sum(1).cpu()
+        return (pooled * lengths[:, None]).cpu()
+
+
+def _pooling_mode(config: dict[str, Any]) -> str | None:
+    """sentence-transformers names the mode, or has a flag for each. Of several, the first is taken."""
+    flagged = [mode for flag, mode in _POOLING_FLAGS.items() if config.get(f"pooling_mode_{flag}")]
+    modes = as_list(config.get("pooling_mode") or flagged or "mean")
+    return str(modes[0]) if config else None
 
 
 def _read(path: Path) -> dict[str, Any]:

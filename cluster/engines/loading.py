@@ -1,20 +1,36 @@
 """Loads a model with transformers."""
 
 import warnings
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+)
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from ...schemas.errors import InputError
+from . import weights
+
+
+def model_class(config: Any) -> Any:
+    """Some models with a vision tower have no class for their text alone."""
+    kind = type(config)
+    needs_tower = kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and kind not in MODEL_FOR_CAUSAL_LM_MAPPING
+    return AutoModelForImageTextToText if needs_tower else AutoModelForCausalLM
 
 
 def read_model(folder: str, dtype: str, trust_remote_code: bool = False) -> Any:
-    model, report = AutoModelForCausalLM.from_pretrained(
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    model, report = model_class(config).from_pretrained(
         folder, dtype=getattr(torch, dtype), output_loading_info=True, trust_remote_code=trust_remote_code
     )
     if missing := sorted(report["missing_keys"]):  # transformers would fill them with random numbers
@@ -25,9 +41,14 @@ def read_model(folder: str, dtype: str, trust_remote_code: bool = False) -> Any:
     return model
 
 
-def count_params(config: Any) -> int:
+def skeleton(config: Any, trust_remote_code: bool) -> Any:
+    """Return the model's modules, with weights that have a shape and take no memory."""
     with torch.device("meta"):
-        return int(AutoModelForCausalLM.from_config(config, trust_remote_code=False).num_parameters())
+        return model_class(config).from_config(deepcopy(config), trust_remote_code=trust_remote_code)
+
+
+def count_params(config: Any, trust_remote_code: bool = False) -> int:
+    return int(skeleton(config, trust_remote_code).num_parameters())
 
 
 def adapt(model: Any, folder: str) -> Any:
@@ -35,6 +56,7 @@ def adapt(model: Any, folder: str) -> Any:
     from peft import PeftModel
     from peft.tuners.tuners_utils import BaseTunerLayer
 
+    _fit_vocabulary(model, folder)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", ".*missing adapter keys")
@@ -47,13 +69,25 @@ def adapt(model: Any, folder: str) -> Any:
         raise InputError(f"The adapter {folder} does not fit its base: {str(error).strip():.300}") from None
 
 
+def _fit_vocabulary(model: Any, folder: str) -> None:
+    """An adapter that was trained with added tokens holds embeddings of another size than its base's."""
+    layers = (model.get_input_embeddings(), model.get_output_embeddings())
+    names = {name.rpartition(".")[2] for name, module in model.named_modules() if module in layers}
+    for name, tensor in weights.tensors(folder).items():
+        is_whole = name.endswith(".weight") and ".lora_" not in name
+        if is_whole and names & set(name.split(".")) and len(tensor) != len(layers[0].weight):
+            model.resize_token_embeddings(len(tensor), mean_resizing=False)
+            return
+
+
 def load_model(folder: str, dtype: str, device: str, trust_remote_code: bool = False) -> Any:
     return for_inference(read_model(folder, dtype, trust_remote_code), dtype, device)
 
 
 def for_inference(model: Any, dtype: str, device: str) -> Any:
     model = model.to(device).eval()
-    if device == "cpu" and dtype == "float32" and 4 * model.get_memory_footprint() < free_memory(device):
+    is_plain = dtype == "float32" and not getattr(model, "is_quantized", False)
+    if device == "cpu" and is_plain and 4 * model.get_memory_footprint() < free_memory(device):
         _pack_weights(model)
     return model
 

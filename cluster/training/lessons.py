@@ -90,14 +90,14 @@ def find_start(
     config = path if path.is_file() else path / "config.json"
     if name == "tiny" and not path.exists():
         start = Start(name, files={"config.json": json.dumps(_TINY).encode()})
-    elif path.is_file() or (config.exists() and not checkpoints.has_weights(path)):
+    elif path.is_file() or (config.exists() and not checkpoints.weight_files(path)):
         if config.suffix != ".json":
             raise InputError(
                 f"{name} is not a model's config.json. The model comes first, and then the corpus."
             )
-        beside = (
-            file for pattern in _TOKENIZER_FILES for file in config.parent.glob(pattern) if file.is_file()
-        )
+        runs_code = trust_remote_code and b'"auto_map"' in config.read_bytes()
+        patterns = (*_TOKENIZER_FILES, "*.py") if runs_code else _TOKENIZER_FILES
+        beside = (file for pattern in patterns for file in config.parent.glob(pattern) if file.is_file())
         start = Start(
             name,
             files={file.name: file.read_bytes() for file in beside} | {"config.json": config.read_bytes()},

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from tokenizers import Tokenizer as RawTokenizer
 from tokenizers import decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, PreTrainedTokenizerFast
 
 from ...schemas.training import Recipe, Start
 from ...storage import checkpoints
-from ..engines.loading import count_params, read_model
+from ..engines.loading import count_params, model_class, read_model
 from ..framing import loading, window_of
 from ..tokenizer import Tokenizer
 
@@ -24,17 +24,16 @@ _USUAL_LENGTH = 512
 @contextmanager
 def described(start: Start) -> Iterator[tuple[Any, str]]:
     """Yield the config, and a folder with the tokenizer. A config that has none reads bytes."""
-    with loading(start.name), TemporaryDirectory() as folder:
-        if start.checkpoint:
-            folder = checkpoints.fetch(start.checkpoint, weights=False)
+    with loading(start.name), TemporaryDirectory() as scratch:
+        folder = checkpoints.fetch(start.checkpoint, weights=False) if start.checkpoint else scratch
         for name, content in start.files.items():
             Path(folder, name).write_bytes(content)
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        if len(start.files) == 1:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=start.trust_remote_code)
+        if start.files and all(name == "config.json" or name.endswith(".py") for name in start.files):
             config.update(
                 {"vocab_size": _BYTE_TOKENS, "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None}
             )
-            Path(folder, "config.json").unlink()  # or its model type would choose the tokenizer's class
+            folder = f"{folder}/bytes"  # beside the config, its model type would choose the tokenizer's class
             _byte_tokenizer().save_pretrained(folder)
         yield config, folder
 
@@ -42,7 +41,8 @@ def described(start: Start) -> Iterator[tuple[Any, str]]:
 def read_tokenizer(start: Start) -> tuple[Tokenizer, int]:
     """Also return the model's number of parameters."""
     with described(start) as (config, folder):
-        return Tokenizer(folder, config.get_text_config()), count_params(config)
+        tokenizer = Tokenizer(folder, config.get_text_config(), start.trust_remote_code)
+        return tokenizer, count_params(config, start.trust_remote_code)
 
 
 def build(start: Start, recipe: Recipe, frozen_dtype: str) -> Any:
@@ -50,9 +50,11 @@ def build(start: Start, recipe: Recipe, frozen_dtype: str) -> Any:
     with described(start) as (config, _):
         if start.checkpoint and not start.is_random:
             folder = checkpoints.fetch(start.checkpoint, weights=True)
-            model = read_model(folder, frozen_dtype if recipe.lora else "float32")
+            model = read_model(folder, frozen_dtype if recipe.lora else "float32", start.trust_remote_code)
         else:
-            model = AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
+            model = model_class(config).from_config(
+                config, dtype=torch.float32, trust_remote_code=start.trust_remote_code
+            )
     if not recipe.lora:
         return model
     from peft import LoraConfig, get_peft_model
