@@ -31,7 +31,7 @@ class VllmEngine:
         self.capacity = 2 * int(self._engine.vllm_config.scheduler_config.max_num_seqs)
         model_config = self._engine.model_config
         self._vocabulary = model_config.get_vocab_size()
-        self._short_length = model_config.max_model_len  # the most tokens that get LongRoPE's short factors
+        self._short_length: int = model_config.max_model_len  # the most that get LongRoPE's short factors
         self._factors = None
         original = longrope.original_length(model_config.hf_text_config)
         if original and original < model_config.max_model_len:
@@ -52,7 +52,7 @@ class VllmEngine:
         for span in stepwise:
             for at in range(span.start, len(span.tokens)):
                 wanted.setdefault((span.tokens[:at], self._is_long(span)), set()).add(span.tokens[at])
-        steps = {}
+        steps: dict[tuple[tuple[int, ...], int, bool], Future[Any]] = {}
         for (prefix, is_long), tokens in wanted.items():
             for following in batched(sorted(tokens), MOST_NEXT_TOKENS, strict=False):
                 step = self._run(self._look(prefix, following, adapter, is_long, whole=False))
