@@ -15,6 +15,7 @@ from ..arrays import Array
 from ..statistics import average, bounded_mean
 from . import paired
 from .items import KINDS, Series
+from .sensitivity import Sensitivity
 
 IMPROVED, REGRESSED, LEVEL = "improved", "regressed", "no measurable change"
 _WORTH_SETTLING = 0.02  # of a score's range, or of a loss
@@ -139,7 +140,7 @@ def judge(steps: Sequence[Sequence[Change]], leaked: Collection[str]) -> list[di
         every, paired.holm([paired.p_value(test[1]) for test in every]), strict=True
     ):
         change = found["difference"]["value"]
-        sensitivity = paired.Sensitivity(terms * len(terms), len(every), widest)
+        sensitivity = Sensitivity(terms * len(terms), len(every), widest)
         found["p"], found["detectable"] = p, sensitivity.detectable()
         found["verdict"] = (
             LEVEL if p > paired.LEVEL else IMPROVED if (change > 0) == bool(widest) else REGRESSED

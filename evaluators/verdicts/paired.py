@@ -1,36 +1,36 @@
-"""Paired tests, their correction, and how small a change they can find."""
+"""The paired permutation test, and the correction for making several."""
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
-from scipy.special import bdtrc, gammaln, ndtr, ndtri
+from scipy.special import expit, gammaln
 
 from ..arrays import Array
 
-LEVEL, POWER = 0.05, 0.8
-_GRID, _MOST_EXACT = 128, 1000
-_MOST_SUMMED = 300  # differing items up to which power is summed exactly
-_MOST_ITEMS = 10**7
+LEVEL = 0.05
+_TIE = 1e-11  # sums this close, as a share of the largest, differ only by floating-point error
+_MOST_SUMS = 1 << 18  # that are listed for one half of the differences
+_DRAWS = 1 << 15
+_MOST_DRAWN = 512  # differences; the smaller ones beyond these add up to a normal variable
 
 
 def p_value(differences: Array) -> float:
-    """The two-sided sign-flip test of their sum. For right-or-wrong items it is McNemar's exact test."""
-    own = differences[np.abs(differences) > 1e-9 / max(1, len(differences))]
-    if not len(own):
-        return 1.0
-    if len(own) > _MOST_EXACT:
-        return float(2 * ndtr(-abs(own.sum()) / math.sqrt(own @ own)))
-    steps = np.ceil(np.abs(own) / np.abs(own).max() * _GRID - 1e-6).astype(int)
-    steps //= np.gcd.reduce(steps)
-    # The distribution of the sum of a random half of the steps, from its Fourier transform.
-    size = 1 << int(steps.sum()).bit_length()
-    turns, transform = np.exp(-2j * np.pi * np.arange(size // 2 + 1) / size), np.ones(size // 2 + 1, complex)
-    for step, count in zip(*np.unique(steps, return_counts=True), strict=True):
-        transform *= ((1 + turns**step) / 2) ** count
-    smaller = min(steps[own > 0].sum(), steps[own < 0].sum())
-    return float(np.clip(2 * np.fft.irfft(transform, size)[: smaller + 1].sum(), 1e-15, 1))
+    """The two-sided sign-flip test of their sum. For right-or-wrong items it is McNemar's exact test.
+
+    Flipping signs picks a random subset of the sizes to be the lighter side, so p is twice the chance that
+    such a subset weighs no more than the lighter side that was seen.
+    """
+    moved = differences[np.abs(differences) > 1e-9 / max(1, len(differences))]
+    sizes = np.sort(np.abs(moved))
+    tie = _TIE * float(sizes.sum())
+    limit = float(min(moved[moved > 0].sum(), -moved[moved < 0].sum())) + tie
+    fitting = sizes[sizes <= limit]
+    chance = _exact_chance(fitting, limit, tie)
+    if chance is None:
+        chance = _sampled_chance(fitting, limit)
+    # Each size above the limit must stay out of the subset.
+    return min(1.0, 2 * chance * 0.5 ** (len(sizes) - len(fitting)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -40,56 +40,63 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(1.0, float(value)) for value in adjusted]
 
 
-class Sensitivity:
-    """Each item is taken to move up or down by one usual step, or to stay, as often as these did."""
-
-    def __init__(self, differences: Array, comparisons: int, widest: float | None) -> None:
-        """`widest` is the range of a score. With no differences to go by, that is the step."""
-        self._count, self._level = len(differences), LEVEL / comparisons
-        if len(np.unique(differences)) > max(3, len(differences) / 2):  # a loss shifts, where a score flips
-            differences = differences - differences.mean()
-        moved = np.abs(differences).sum()
-        self._step = float(differences @ differences / moved) if moved > 1e-9 else widest or 0.0
-        self._noise = 0.0  # the chance of a move in each direction between equal models
-        if moved > 1e-9:
-            real = max(0.0, abs(differences.sum()) - math.sqrt(differences @ differences))  # beyond chance
-            self._noise = (moved - real) / 2 / (self._step * self._count - real)
-
-    def detectable(self) -> float | None:
-        """Return the least change that is found four times in five, or None if none is."""
-        if not self._step or self._power(self._count, 1) < POWER:
+def _exact_chance(sizes: Array, limit: float, tie: float) -> float | None:
+    """List the subset sums of two halves and combine them. Return None if there are too many."""
+    if not len(sizes):
+        return 1.0
+    distinct, counts = _merge_ties(sizes, np.ones(len(sizes), int), tie)
+    halves = []
+    for start in (0, 1):
+        half = _subset_sums(distinct[start::2], counts[start::2], limit, tie)
+        if half is None:
             return None
-        low, high = 0.0, 1.0
-        for _ in range(14):
-            middle = (low + high) / 2
-            low, high = (middle, high) if self._power(self._count, middle) < POWER else (low, middle)
-        return high * self._step
+        halves.append(half)
+    (sums, chances), (other_sums, other_chances) = halves
+    cumulative = np.concatenate([[0.0], other_chances.cumsum()])
+    return float(chances @ cumulative[np.searchsorted(other_sums, limit - sums, side="right")])
 
-    def items_needed(self, change: float) -> int | None:
-        if not self._step:
+
+def _subset_sums(sizes: Array, counts: Array, limit: float, tie: float) -> tuple[Array, Array] | None:
+    """Return the sums up to the limit, in order, with their chances."""
+    sums, chances, listed = np.zeros(1), np.ones(1), 0
+    for size, count in zip(sizes, counts, strict=True):
+        listed += len(sums) * (count + 1)
+        if listed > _MOST_SUMS:
             return None
-        share, low, high = min(1, change / self._step), 1, _MOST_ITEMS
-        while high > low * 1.02 + 1:
-            middle = math.ceil(math.sqrt(low * high))
-            low, high = (middle, high) if self._power(middle, share) < POWER else (low, middle)
-        return high if high < _MOST_ITEMS else None
-
-    def _power(self, count: int, change: float) -> float:
-        # The change moves its share of the items up, and chance moves the rest.
-        down = self._noise * (1 - change)
-        moving = min(change + 2 * down, 1 - 1e-12)
-        if count * moving > _MOST_SUMMED / 2:
-            reach = change * math.sqrt(count) + ndtri(self._level / 2) * math.sqrt(moving)
-            return float(ndtr(reach / math.sqrt(max(moving - change**2, 1e-12))))
-        moved = np.arange(min(count, _MOST_SUMMED) + 1)
-        ways = gammaln(count + 1) - gammaln(moved + 1) - gammaln(count - moved + 1)
-        chances = np.exp(ways + moved * math.log(moving) + (count - moved) * math.log1p(-moving))
-        return float(chances @ bdtrc(_too_few(self._level)[moved], moved, min(1, (change + down) / moving)))
+        taken = np.arange(count + 1)
+        log_ways = gammaln(count + 1) - gammaln(taken + 1) - gammaln(count - taken + 1)
+        sums = np.add.outer(size * taken, sums).ravel()
+        chances = np.outer(np.exp(log_ways - count * math.log(2)), chances).ravel()
+        order = np.argsort(sums, kind="stable")[: np.count_nonzero(sums <= limit)]
+        sums, chances = _merge_ties(sums[order], chances[order], tie)
+    return sums, chances
 
 
-@lru_cache(maxsize=16)
-def _too_few(level: float) -> Array:
-    """For each number of moves, the most upward ones that the test still puts down to chance."""
-    moved = np.arange(_MOST_SUMMED + 1)
-    tails = bdtrc(np.minimum(moved[None], moved[:, None]), moved[:, None], 0.5)
-    return np.asarray((tails <= level / 2).argmax(1))
+def _merge_ties(ordered: Array, weights: Array, tie: float) -> tuple[Array, Array]:
+    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf) > tie)
+    return ordered[starts], np.add.reduceat(weights, starts)
+
+
+def _sampled_chance(sizes: Array, limit: float) -> float:
+    """Importance sampling: subsets are drawn to weigh about the limit, which keeps tiny chances precise."""
+    tilt = _tilt(sizes, limit)
+    chances = expit(-tilt * sizes)  # of each size being in the subset
+    small, small_chances = sizes[:-_MOST_DRAWN], chances[:-_MOST_DRAWN]
+    random = np.random.default_rng(0)
+    sums = random.normal(
+        small @ small_chances, math.sqrt(small**2 @ (small_chances * (1 - small_chances))), _DRAWS
+    )
+    for size, chance in zip(sizes[-_MOST_DRAWN:], chances[-_MOST_DRAWN:], strict=True):
+        sums += size * (random.random(_DRAWS, np.float32) < chance)
+    log_scale = -np.log(2 * (1 - chances)).sum()
+    return float(np.exp(log_scale + tilt * sums[sums <= limit]).sum() / _DRAWS)
+
+
+def _tilt(sizes: Array, limit: float) -> float:
+    """Return how strongly large sizes must be avoided for a subset's mean weight to be the limit."""
+    from scipy.optimize import brentq
+
+    if sizes.sum() / 2 <= limit * (1 + _TIE):
+        return 0.0
+    shares = sizes / limit
+    return float(brentq(lambda tilt: shares @ expit(-tilt * shares) - 1, 0, len(sizes), rtol=1e-3)) / limit
