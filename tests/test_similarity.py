@@ -92,3 +92,10 @@ def test_execute_compares_what_a_sample_adds_to_the_prompt():
     result = stagewise.execute("samples.jsonl", metrics="rouge_l,ruby", **options)
     assert [(line["rouge_l"], line["ruby"]) for line in read_lines("items.jsonl")] == [(1, 1), (1, 1), (0, 0)]
     assert result.metrics["ruby"].value == result.metrics["pass@1"].value == pytest.approx(2 / 3)
+
+
+def test_five_differing_pairs_show_nothing_among_any_number_of_equal_ones():
+    rows = [{"prediction": "a b", "reference": "a b"}] * 100
+    rival = write_lines("rival.jsonl", [{"prediction": "c", "reference": "a b"}] * 5 + rows[5:])
+    found = stagewise.similarity(rows, metrics="rouge_l", against=rival).details["differences"]
+    assert found["overall"]["rouge_l"]["p"] == 2 / 2**5

@@ -181,3 +181,36 @@ def test_chinese_needs_no_option():
     expected = sacrebleu.corpus_bleu([pairs[0][0]], [pairs[0][1]], tokenize="zh").score
     assert scored(pairs, "bleu")[0] == pytest.approx(expected) and scored(pairs, "meteor")[0] > 0.7
     assert scored([*pairs, ("a b", ["a b"]), ("c", ["c"])], "bleu")[1] == pytest.approx([expected, 100, 100])
+
+
+NEARLY_EQUAL = {
+    "hiragana": ("わたしはまいあさこうえんをさんぽします", "わたしはまいばんこうえんをさんぽします"),
+    "Japanese": ("私はコンピューターでゲームをしています。", "私はコンピューターでゲームをしていました。"),
+    "half-width kana": ("ｺﾝﾋﾟｭｰﾀｰｹﾞｰﾑｾﾝﾀｰﾆｲｷﾏｽ", "ｺﾝﾋﾟｭｰﾀｰｹﾞｰﾑｾﾝﾀｰﾆｲｷﾏｼﾀ"),
+    "Thai": ("วันนี้อากาศดีมากฉันจะไปตลาด", "วันนี้อากาศดีมากฉันจะไปทะเล"),
+    "Lao": ("ມື້ນີ້ອາກາດດີຫຼາຍຂ້ອຍຈະໄປຕະຫຼາດ", "ມື້ນີ້ອາກາດດີຫຼາຍຂ້ອຍຈະໄປໂຮງຮຽນ"),
+    "Khmer": ("ថ្ងៃនេះអាកាសធាតុល្អខ្ញុំនឹងទៅផ្សារ", "ថ្ងៃនេះអាកាសធាតុល្អខ្ញុំនឹងទៅសាលា"),
+    "Burmese": ("ဒီနေ့ရာသီဥတုကောင်းလို့ဈေးကိုသွားမယ်", "ဒီနေ့ရာသီဥတုကောင်းလို့ဈေးကိုသွားတယ်"),
+    "Tibetan": ("དེ་རིང་གནམ་གཤིས་ཡག་པོ་འདུག", "དེ་རིང་གནམ་གཤིས་ཡག་པོ་རེད"),
+    "Yi": ("ꆈꌠꁱꂷꀋꁨꉬꑌꊿꂷ", "ꆈꌠꁱꂷꀋꁨꉬꑌꊿꀕ"),
+    "rare Han": ("𠀀𠀁𠀂𠀃𠀄𠀅𠀆𠀇𠀈𠀉", "𠀀𠀁𠀂𠀃𠀄𠀅𠀆𠀇𠀈𠀊"),
+}
+
+
+@pytest.mark.parametrize("script", NEARLY_EQUAL)
+def test_scripts_without_spaces_need_no_option(script):
+    prediction, reference = NEARLY_EQUAL[script]
+    pair = {"prediction": prediction, "reference": reference}
+    result = similarity([pair], metrics="bleu,meteor,rouge_l")
+    bleu, meteor, rouge = (metric.value for metric in result.metrics.values())
+    assert 65 < bleu < 100 and 0.7 < meteor < 1 and 0.7 < rouge < 1
+    assert result.settings["tokenizers"]["bleu"] == "unspaced"
+    for other in ("the cat sat on the mat", "今天天气很好"):
+        mixed = similarity([pair] + [{"prediction": other, "reference": other}] * 2, metrics="bleu")
+        assert mixed.to_arrow()["bleu"].to_pylist() == pytest.approx([bleu, 100, 100])
+
+
+def test_kana_gets_sacrebleus_score_by_characters():
+    prediction, reference = NEARLY_EQUAL["Japanese"]
+    expected = sacrebleu.sentence_bleu(prediction, [reference], tokenize="char").score
+    assert pair_similarity(prediction, reference, "bleu") == pytest.approx(expected)

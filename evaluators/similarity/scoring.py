@@ -55,7 +55,7 @@ def choose_tokenizer(name: str, asked: str, language: str | None, pairs: Sequenc
         return "characters" if name == "chrf" else "characters and words"
     if asked == "auto" and (name in CODE_METRICS or language in CODE_LANGUAGES):
         return "code"
-    if name == "rouge_l" and asked in ("auto", "13a", "zh"):
+    if name == "rouge_l" and asked in ("auto", "13a", "zh", "unspaced"):
         return "words"
     return (
         asked if asked != "auto" else {"en": "13a", "zh": "zh"}.get(language or "") or usual_tokenizer(pairs)
@@ -166,15 +166,17 @@ class Comparison:
     def differences(self, seed: int, own: Sequence[int], other: Sequence[int]) -> dict[str, dict[str, float]]:
         """A paired bootstrap: both systems are scored on the same resampled items."""
         first, second = self._resampled(seed, own, None), self._resampled(seed, other, None)
+        differing = np.zeros(len(own), bool)
+        for _, rows in self._measured:
+            differing |= (rows[list(own)] != rows[list(other)]).any(1)
+        # Few differing items can all lean one way by chance, which no resample shows.
+        least_p = min(1.0, 2.0 ** (1 - int(differing.sum())))
         found = {}
         for name in filter(second.__contains__, first):
             value, draws = first[name][0] - second[name][0], first[name][1] - second[name][1]
             draws = draws[~np.isnan(draws)]
             spread = _interval(value, draws if len(draws) else _widest(name) * 2 - _widest(name).max())
-            # Few items can all lean one way by chance, which no resample shows.
-            chance = max(
-                (1 + np.sum(np.abs(draws - value) >= abs(value))) / (1 + len(draws)), 2.0 ** (1 - len(own))
-            )
+            chance = max((1 + np.sum(np.abs(draws - value) >= abs(value))) / (1 + len(draws)), least_p)
             found[name] = {
                 "difference": spread.value,
                 "low": spread.low,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from string import ascii_lowercase, digits
 
-from ..scripts import UNSPACED, is_chinese
+from ..scripts import UNSPACED, is_chinese, is_other_unspaced
 
 _SYMBOLS = r"!-&(-+/:-@\[-`{-~"
 # What sacreBLEU takes for Chinese: characters, their punctuation, and most other symbols.
@@ -47,6 +47,18 @@ def _zh(text: str) -> list[str]:
     return _punctuated(text.strip(), _SYMBOLS + _CHINESE)
 
 
+def _unspaced(text: str) -> list[str]:
+    """As `zh`, and each character of any script without spaces is a token, with its combining marks."""
+    return _zh(" ".join(_at_unspaced_characters()(text.replace("\u200b", " "))))
+
+
+@cache
+def _at_unspaced_characters() -> Callable[[str], list[str]]:
+    import regex
+
+    return regex.compile(rf"([{UNSPACED}]\p{{M}}*)").split  # type: ignore[no-any-return]
+
+
 def _code(text: str) -> list[str]:
     """Every symbol is a token, camelCase is split, and both kinds of quote are one."""
     return _CODE.findall(text.translate(_ONE_QUOTE))
@@ -70,24 +82,35 @@ def _any_word() -> Callable[[str], list[str]]:
 TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
     "13a": _13a,
     "zh": _zh,
+    "unspaced": _unspaced,
     "code": _code,
     "words": _words,
     "none": str.split,
 }
-MIXED = "13a, or zh for Chinese pairs"
+_FOR_CHINESE, _FOR_UNSPACED = ", or zh for Chinese pairs", ", or unspaced for pairs without spaces"
 
 
 @dataclass(frozen=True)
 class Splitter:
-    name: str
+    name: str  # of a tokenizer, perhaps followed by those for some of the pairs
 
     def split(self, texts: Sequence[str]) -> list[list[str]]:
         """`texts` are a prediction and its references."""
-        name = self.name if self.name != MIXED else "zh" if any(map(is_chinese, texts[1:])) else "13a"
+        name = self.name.partition(",")[0]
+        if _FOR_UNSPACED in self.name and any(map(is_other_unspaced, texts[1:])):
+            name = "unspaced"
+        elif _FOR_CHINESE in self.name and any(map(is_chinese, texts[1:])):
+            name = "zh"
         return list(map(TOKENIZERS[name], texts))
 
 
 def usual_tokenizer(pairs: Sequence[Sequence[str]]) -> str:
     """The references decide, so that two systems are split alike."""
+    unspaced = sum(any(map(is_other_unspaced, texts[1:])) for texts in pairs)
+    if unspaced and 2 * unspaced >= len(pairs):
+        return "unspaced"
     chinese = sum(any(map(is_chinese, texts[1:])) for texts in pairs)
-    return "13a" if not chinese else "zh" if 2 * chinese >= len(pairs) else MIXED
+    name = "zh" if chinese and 2 * chinese >= len(pairs) else "13a"
+    if chinese and name != "zh":
+        name += _FOR_CHINESE
+    return name + _FOR_UNSPACED if unspaced else name

@@ -176,7 +176,7 @@ class SimilaritySettings(MetricSettings, RunSettings):
     references: Annotated[Sequence[Location], BeforeValidator(_paths)] = Field(
         default=(), description="Text files with a reference on each line."
     )
-    tokenizer: Literal["auto", "13a", "zh", "code", "none"] = Field(
+    tokenizer: Literal["auto", "13a", "zh", "unspaced", "code", "none"] = Field(
         default="auto", description="How text is split into words. none splits at white space."
     )
     codebleu_weights: Annotated[
