@@ -6,7 +6,7 @@ from functools import wraps
 from inspect import Parameter, Signature
 from typing import Any
 
-from .schemas.errors import explaining_disks
+from .schemas.errors import explaining_shortages
 from .schemas.results import CodeResult, Diagnosis, Result
 from .schemas.settings.checking import checked
 from .schemas.settings.data import (
@@ -45,8 +45,10 @@ def _takes[**Arguments, Settings, Outcome](
     def decorate(run: Callable[[Settings], Outcome]) -> Callable[Arguments, Outcome]:
         @wraps(run)
         def command(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Outcome:
-            with explaining_disks():
-                return run(checked(kind, signature.bind(*args, **kwargs).arguments))
+            with explaining_shortages():
+                settings = checked(kind, signature.bind(*args, **kwargs).arguments)
+                _check_files(vars(settings))
+                return run(settings)
 
         vars(command)["__signature__"] = signature.replace(return_annotation=run.__annotations__["return"])
         vars(command)["settings"] = kind
@@ -54,6 +56,17 @@ def _takes[**Arguments, Settings, Outcome](
         return command
 
     return decorate
+
+
+def _check_files(settings: dict[str, Any]) -> None:
+    from .storage.inputs import check_encodings, sources_of
+    from .storage.outputs import check_outputs
+
+    check_outputs(settings)
+    if (
+        "encoding" in settings and "plan" not in settings
+    ):  # a sweep knows its inputs once it has read its plan
+        check_encodings(settings["encoding"], sources_of(settings))
 
 
 def _signature(kind: Any) -> Signature:

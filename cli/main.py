@@ -1,67 +1,21 @@
-"""The `stagewise` command."""
+"""The `stagewise` command. It imports little, so that it can answer Ctrl-C from the very start."""
 
+import _thread
 import atexit
 import gc
-import inspect
 import io
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
-from dataclasses import asdict
-from json import dumps
-from typing import Any
-
-import typer
-
-from .. import Result, StagewiseError, _commands, doctor
-from ..report.terminal import diagnosis_lines, printable, result_lines
-from .options import AsJson, parameters
+from collections.abc import Sequence
 
 _INTERRUPTED = 130
 
 
-def _show(json: bool, data: dict[str, Any], lines: list[str]) -> None:
-    print(dumps(data) if json else "\n".join(map(printable, lines)))
-
-
-def _command(function: Callable[..., Result], with_options: bool) -> Callable[..., None]:
-    def command(**options: Any) -> None:
-        json = options.pop("json")
-        try:
-            with redirect_stdout(sys.stderr):  # Ray prints its warnings there, where they would spoil --json
-                result = function(**{name: value for name, value in options.items() if value is not None})
-        except KeyboardInterrupt:
-            print("Stopped. Finished work is kept, and the same command resumes.", file=sys.stderr)
-            raise typer.Exit(_INTERRUPTED) from None
-        _show(json, result.to_dict(), result_lines(result))
-        raise typer.Exit(result.exit_status)
-
-    options = parameters(vars(function)["settings"]) if with_options else []
-    vars(command)["__signature__"] = inspect.Signature(options)
-    return command
-
-
-def _doctor(json: AsJson = False) -> None:
-    diagnosis = doctor()
-    _show(json, asdict(diagnosis), diagnosis_lines(diagnosis))
-    raise typer.Exit(1 if diagnosis.problem else 0)
-
-
 def invoke(words: Sequence[str]) -> None:
     """It ends in `SystemExit`, or in the command's own error."""
-    app = typer.Typer(
-        help="Evaluate each stage of building a task-specific language model.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-    )
-    for name, function in _commands.COMMANDS.items():  # all their options would slow every start
-        app.command(name, help=function.__doc__)(_command(function, with_options=name in words[:1]))
-    app.command("doctor", help=doctor.__doc__)(_doctor)
-    app(list(words), prog_name="stagewise")
+    from .commands import app_for
+
+    app_for(words)(list(words), prog_name="stagewise")
 
 
 class _WithoutPandas:
@@ -72,15 +26,66 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name=name)
 
 
+class _Stop:
+    """Turns Ctrl-C and a scheduler's SIGTERM into `KeyboardInterrupt`, and remembers that one came.
+
+    A library that is interrupted while it loads may raise any other error in its place.
+    """
+
+    def __init__(self) -> None:
+        self.was_asked = False
+        # A shell's background job ignores Ctrl-C.
+        self._signals = [
+            own for own in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(own) != signal.SIG_IGN
+        ]
+
+    def __enter__(self) -> None:
+        sys.unraisablehook = self._interrupt_again
+        for number in self._signals:
+            signal.signal(number, self._interrupt)
+
+    def __exit__(self, *error: object) -> None:
+        for number in self._signals:  # all is saved, so a further one may end the process at once
+            signal.signal(number, signal.SIG_DFL)
+
+    def _interrupt(self, number: int, frame: object) -> None:
+        self.was_asked = True
+        raise KeyboardInterrupt
+
+    def _interrupt_again(self, unraisable: sys.UnraisableHookArgs) -> None:
+        """Python prints and drops what a finalizer raises, and imports run many of those."""
+        if unraisable.exc_type is KeyboardInterrupt:
+            _thread.start_new_thread(_thread.interrupt_main, (signal.SIGTERM,))
+        elif not self.was_asked:
+            sys.__unraisablehook__(unraisable)
+
+
 def main() -> None:
+    stop = _Stop()
+    try:
+        with stop:
+            _run()
+    except BaseException as error:
+        if stop.was_asked:
+            print("Stopped. Finished work is kept, and the same command resumes.", file=sys.stderr)
+            sys.exit(_INTERRUPTED)
+        from ..schemas.errors import StagewiseError
+
+        if not isinstance(error, StagewiseError):
+            raise
+        from ..report.terminal import printable
+
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)
+
+
+def _run() -> None:
+    from ..schemas.errors import explaining_shortages
+
     sys.meta_path.insert(0, _WithoutPandas())
     gc.set_threshold(200_000)  # imports make many objects and little garbage
     atexit.register(gc.freeze)  # nor is there any need to look for it at the end
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop saves as Ctrl-C does
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
+    with explaining_shortages():
         invoke(sys.argv[1:])
-    except StagewiseError as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(error.exit_status)

@@ -13,6 +13,7 @@ _OTHER_NAMES = {
     "benchmark": ("--problem_file",),
     "workers": ("--n_workers",),
 }
+_REPEATABLE = ("encoding",)
 _PLACEHOLDERS = {
     "address": "HOST:PORT",
     "against": "FILE_OR_GROUP",
@@ -44,7 +45,7 @@ _PLACEHOLDERS = {
     "metrics": "NAME,NAME",
     "references": "FILE,FILE",
     "stop": "TEXT",
-    "encoding": "NAME",
+    "encoding": "[FILE=]NAME",
     "engine_args": "JSON",
     "items": "FILE",
     "k": "K,K",
@@ -83,6 +84,7 @@ def _parameter(name: str, field: Any) -> inspect.Parameter:
             flag if field.default is False else f"{flag}/--no-{flag[2:]}", help=field.description
         )
     else:
+        kind = list[str] if name in _REPEATABLE else str
         choices = "|".join(get_args(field.annotation)) if get_origin(field.annotation) is Literal else None
         has_default = isinstance(field.default, (str, int, float))
         option = typer.Option(

@@ -1,6 +1,7 @@
 """The errors that users see. Each message names the cause and the fix."""
 
 import errno
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -25,6 +26,10 @@ class CannotWrite(RunError):
     """The run folder or the temporary folder takes no more."""
 
 
+class Damaged(RunError):
+    """A file of the run folder is missing, or is not as it was written."""
+
+
 class TaskError(RunError):
     """One task failed each time that it was tried. The others may still succeed."""
 
@@ -37,12 +42,26 @@ class WorkerLost(RunError):
     """A worker can do no more, though its actor lives."""
 
 
+# Libraries in C and C++ report a failed allocation only in the text of some other error.
+_NO_MEMORY = re.compile(
+    r"(?i)out of memory|(cannot|can't) allocate memory|bad_alloc|failed to map segment|can't start new thread"
+    r"|failed to launch worker thread"
+)
+
+
 @contextmanager
-def explaining_disks() -> Iterator[None]:
-    """Temporary files and databases are written in many places, and any of them can meet a full disk."""
+def explaining_shortages() -> Iterator[None]:
+    """Any step can run out of memory, and any temporary file or database can meet a full disk."""
     try:
         yield
+    except StagewiseError:
+        raise
     except Exception as error:
+        if is_out_of_memory(error):
+            raise RunError(
+                "This machine ran out of memory. Free some, raise its limit or split the input. "
+                "Finished work is kept, and the same command resumes."
+            ) from None
         is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
         if is_full or getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             raise CannotWrite(
@@ -50,3 +69,9 @@ def explaining_disks() -> Iterator[None]:
                 f"and the same command resumes."
             ) from None
         raise
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        return True
+    return error.__cause__ is not None and is_out_of_memory(error.__cause__)

@@ -1,12 +1,19 @@
-"""What a run folder says has been run in it."""
+"""What a run folder says has been run in it: its latest sweep, and the results of single commands."""
 
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any
 
 from ..schemas.errors import InputError
 from .run_folder import RunFolder
-from .streams import split_name
+from .saved_results import SavedResult
 
-_INPUTS = ("benchmark", "corpus", "file", "pairs", "runs", "data", "curves")
+Job = dict[str, Any]
+_NO_SWEEP: dict[str, Any] = {"state": "finished", "chosen": {}, "jobs": []}
+# Their settings say what ran where, and are no reason for a plan to have two jobs.
+_CIRCUMSTANCES = ("model", "benchmark", "corpus", "file", "device", "stagewise", "python", "isolation")
 
 
 def existing_folder(location: str) -> RunFolder:
@@ -15,30 +22,114 @@ def existing_folder(location: str) -> RunFolder:
     return folder
 
 
-def last_sweep(folder: RunFolder) -> dict[str, Any]:
-    """Return the latest sweep's record. The results of single commands are given in the same form."""
-    if names := folder.names("sweeps", "json"):
-        return folder.read_json(names[-1]) or {}
-    found = {name: folder.read_json(name) or {} for name in folder.names("results", "json")}
-    jobs = [
-        as_job(name, found[name]) for name in sorted(found, key=lambda name: found[name].get("written", 0))
+def read_history(folder: RunFolder) -> dict[str, Any]:
+    """Return the latest sweep's record, with the results of single commands among its jobs.
+
+    Of several results for one model and one input, the latest counts.
+    """
+    sweeps = [record for name in folder.names("sweeps", "json") if (record := folder.read_json(name))]
+    record = sweeps[-1] if sweeps else _NO_SWEEP
+    read = cache(partial(_read, folder))
+    planned = {job.get("result") for job in record["jobs"]}
+    names = folder.names("results", "json")
+    others = filter(None, (read(name) for name in names if name not in planned))
+    singles = _latest([saved for saved in others if not any(_made_by(sweep, saved) for sweep in sweeps)])
+    jobs, added = list(record["jobs"]), []
+    for single in singles:
+        places = [at for at, job in enumerate(record["jobs"]) if _has_model_of(job, single, read)]
+        rivals = {at: saved for at in places if (saved := read(record["jobs"][at].get("result")))}
+        if (at := _counterpart(single, rivals)) is None:
+            added.append((single, jobs[places[0]] if places else {}))
+        elif single.written > max(record["started"], rivals[at].written):
+            jobs[at] = jobs[at] | single.scores()
+    jobs += _as_jobs(added, jobs)
+    if record["state"] != "running":  # a result's table is written just before its JSON
+        jobs += _lost(folder, {*names, *planned})
+    return record | {"jobs": jobs}
+
+
+def _read(folder: RunFolder, name: str | None) -> SavedResult | None:
+    result = folder.read_json(name) if name else None
+    return SavedResult(folder, name, result) if name and result else None
+
+
+def _made_by(sweep: dict[str, Any], saved: SavedResult) -> bool:
+    if saved.written > sweep["updated"]:
+        return False
+    may_be_selects = saved.command == "bench" and saved.written > sweep["started"]  # it scores its candidates
+    return any(
+        job.get("result") == saved.name or (may_be_selects and job["command"] == "select")
+        for job in sweep["jobs"]
+    )
+
+
+def _latest(results: list[SavedResult]) -> list[SavedResult]:
+    """Keep the latest of each model and input, in the order in which those first came."""
+    latest: list[SavedResult] = []
+    by_model = defaultdict[str, list[int]](list)
+    for saved in sorted(results, key=lambda saved: saved.written):
+        at = next((at for at in by_model[saved.model] if saved.has_input_of(latest[at])), None)
+        if at is None:
+            by_model[saved.model].append(len(latest))
+            latest.append(saved)
+        else:
+            latest[at] = saved
+    return latest
+
+
+def _has_model_of(job: Job, single: SavedResult, read: Callable[[str | None], SavedResult | None]) -> bool:
+    if "location" not in job or not single.model:
+        return "location" not in job and not single.model
+    path = single.full_path(single.model)
+    if path == single.full_path(job["location"]):
+        return True
+    # The sweep may have run in another directory.
+    saved = read(job.get("result")) if os.path.basename(path) in job["location"] else None
+    return saved is not None and path == saved.full_path(job["location"])
+
+
+def _counterpart(single: SavedResult, rivals: dict[int, SavedResult]) -> int | None:
+    """Return the job that the single command repeats. In a grid, that is the one at the same point."""
+    alike = {at: saved.settings for at, saved in rivals.items() if single.has_input_of(saved)}
+    first = next(iter(alike.values()), {})
+    varied = [
+        key
+        for key in first
+        if key not in _CIRCUMSTANCES and any(settings.get(key) != first[key] for settings in alike.values())
     ]
-    latest = {job["name"]: job for job in jobs}  # of one model and one input
-    return {"state": "finished", "chosen": {}, "jobs": list(latest.values())}
+    same = (at for at in alike if all(alike[at].get(key) == single.settings.get(key) for key in varied))
+    return next(same, None)
 
 
-def as_job(name: str, result: dict[str, Any]) -> dict[str, Any]:
-    settings, command = result["settings"], result["command"]
-    source = next(filter(None, map(settings.get, _INPUTS)), "")
-    model = settings.get("weights") and command != "prune" and settings["model"]
-    if command in ("execute", "similarity"):  # a file stands for its model
-        model = settings.get("samples") or settings.get("pairs") or command
-    source = "" if command == "similarity" else split_name(str(source).rstrip("/"))[0]
-    evaluation = f"{'code' if command == 'execute' else command} {source}".strip()
-    own = {
-        "name": f"{model}: {evaluation}" if model else evaluation,
-        "command": command,
-        "evaluation": evaluation,
-    }
-    own |= {"model": model, "stage": ""} if model else {}
-    return own | {"state": "done", "result": name, "metrics": result["metrics"], "count": result["count"]}
+def _as_jobs(singles: list[tuple[SavedResult, Job]], planned: list[Job]) -> Iterator[Job]:
+    """Each comes with a job of the sweep on the same model, if any, whose name for that model it takes."""
+    namesakes = defaultdict[str, list[SavedResult]](list)
+    for single, _ in singles:
+        namesakes[single.as_job()["name"]].append(single)
+    taken = {(job.get("model"), job["evaluation"]) for job in planned}
+    for single, sibling in singles:
+        job = single.as_job(_label(single, namesakes[single.as_job()["name"]]))
+        job |= {key: sibling[key] for key in ("model", "stage", "location") if key in sibling}
+        model, evaluation, number = job.get("model"), job["evaluation"], 1
+        while (model, evaluation) in taken:
+            number += 1
+            evaluation = f"{job['evaluation']} ({number})"
+        taken.add((model, evaluation))
+        yield job | {"name": f"{model}: {evaluation}" if model else evaluation, "evaluation": evaluation}
+
+
+def _label(single: SavedResult, namesakes: list[SavedResult]) -> str | None:
+    """Inputs with one name are called by as much of their paths as tells them apart."""
+    paths = {saved.full_inputs[0] for saved in namesakes if saved.inputs}
+    if len(paths) < 2 or not single.inputs:
+        return None
+    shared = os.path.commonprefix(list(paths)).rfind("/") + 1  # noqa: RUF071
+    return single.full_inputs[0][shared:]
+
+
+def _lost(folder: RunFolder, known: set[str]) -> Iterator[Job]:
+    """Without its JSON, a result would drop out of a comparison, or an older one would take its place."""
+    for name in folder.names("results", "parquet"):
+        if name not in known:
+            error = f"{name}.json is missing. Run the command that made it again, or delete {name}.parquet."
+            yield {"name": name, "command": "", "evaluation": "", "state": "failed", "error": error}

@@ -1,42 +1,40 @@
 """The run folder: Parquet parts and small JSON files, each written once and whole."""
 
 import json
+import logging
 import os
-import re
 import time
 import uuid
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyarrow import fs
 
 from ..schemas import tables
-from ..schemas.errors import CannotWrite, InputError, RunError
+from ..schemas.errors import CannotWrite, Damaged, InputError, RunError
 from ..schemas.keys import digest
 from ..schemas.results import Result
+from . import checksums
 from .files import replacing
+from .layout import SAVED_WORK, folder_name
 from .streams import locate
 
 _JOURNALS = {"samples": tables.SAMPLES, "verdicts": tables.VERDICTS, "answers": tables.ANSWERS}
 _BATCH_ROWS = 1024
 _PART_ROWS = 8192
 
+_log = logging.getLogger(__name__)
+
 
 def open_folder(out: str | Path | None, subject: str | Path) -> RunFolder:
     return RunFolder(folder_name(subject) if out is None else str(out))
-
-
-def folder_name(subject: str | Path) -> str:
-    name = Path(str(subject).partition("?")[0]).name
-    return "stagewise-runs/" + re.sub(r"(\.jsonl?|\.gz|\.parquet|\.ya?ml)+$|[*\[\]]", "", name)
 
 
 def result_name(command: str, *content: object) -> str:
@@ -46,7 +44,7 @@ def result_name(command: str, *content: object) -> str:
 class RunFolder:
     def __init__(self, location: str, writes: bool = True) -> None:
         """One that only reads need not exist."""
-        self.location = location
+        self.location, self._writes = location, writes
         try:
             if "://" in location:
                 self._system, self._root = locate(location)
@@ -55,7 +53,7 @@ class RunFolder:
             manifest = self.read_json("run")
             self.existed = manifest is not None
             if writes and manifest is None:
-                self.write_json("run", {"format": tables.FORMAT})
+                self.write_bytes("run.json", json.dumps({"format": tables.FORMAT}).encode() + b"\n")
         except (OSError, ValueError, RunError) as error:
             raise InputError(
                 f"Cannot use {location} as a run folder: {error.__cause__ or error}. Give another with --out."
@@ -69,13 +67,26 @@ class RunFolder:
         self._opened = self._saved = time.monotonic()
 
     def read_json(self, name: str) -> dict[str, Any] | None:
-        return self._read(f"{name}.json", lambda content: dict(json.loads(content)))
+        """Return None if it is not there, or if it is saved work that is damaged."""
+        if (content := self.read_bytes(f"{name}.json")) is None:
+            return None
+        try:
+            with self._decoding(f"{name}.json"):
+                return checksums.load_json(content)
+        except Damaged:
+            if name.partition("/")[0] not in SAVED_WORK:
+                raise
+            self._set_aside(f"{name}.json")
+            return None
 
     def write_json(self, name: str, value: dict[str, Any]) -> None:
-        self.write_bytes(f"{name}.json", json.dumps(value, indent=2).encode() + b"\n")
+        self.write_bytes(f"{name}.json", checksums.dump_json(value))
 
     def read_bytes(self, name: str) -> bytes | None:
-        return self._read(name, bytes)
+        if not self._exists(name):
+            return None
+        with self._reading(name) as stream:
+            return bytes(stream.read())
 
     def write_bytes(self, name: str, content: bytes) -> None:
         with self._writing(name) as stream:
@@ -89,21 +100,31 @@ class RunFolder:
         """Return the result with that name."""
         command = name.rpartition("/")[2].rpartition("-")[0]
         own = {"command": command, "written": time.time(), "notes": result.notes, **more}
+        if "://" not in self.location:  # where the settings' relative paths start
+            own["directory"] = os.path.relpath(os.getcwd(), os.path.realpath(self._root))
         self.write_json(name, result.to_dict() | own)
         return replace(result, name=name)
 
     def write_arrow(self, name: str, table: Any) -> None:
         with self._writing(f"{name}.parquet") as stream:
-            pq.write_table(table, stream)
+            checksums.write_table(stream, table.schema, [table])
 
     def read_table(self, name: str, columns: Sequence[str] | None = None) -> Any:
-        with self._reading(f"{self._root}/{name}.parquet") as stream:
-            return pq.ParquetFile(stream).read(columns)
+        with self._table(name) as file:
+            return file.read(columns)
+
+    def has_result(self, name: str) -> bool:
+        """Whether both of a result's files are there and whole."""
+        try:
+            with self._table(name):
+                return self.read_json(name) is not None
+        except Damaged:
+            return False
 
     def read_rows(self, name: str, places: Sequence[int]) -> list[dict[str, Any]]:
         """Read only the row groups that hold these rows, which are in order."""
-        with self._reading(f"{self._root}/{name}.parquet") as stream:
-            file, found, end = pq.ParquetFile(stream), [], 0
+        with self._table(name) as file:
+            found, end = [], 0
             for group in range(file.num_row_groups):
                 start, end = end, end + file.metadata.row_group(group).num_rows
                 if own := places[bisect_left(places, start) : bisect_left(places, end)]:
@@ -111,13 +132,9 @@ class RunFolder:
             return found
 
     def write_table(self, name: str, schema: Any, rows: Iterable[Sequence[Any]]) -> None:
-        rows = iter(rows)
-        with (
-            self._writing(f"{name}.parquet") as stream,
-            pq.ParquetWriter(stream, schema, write_statistics=False) as writer,
-        ):
-            while batch := list(islice(rows, _BATCH_ROWS)):
-                writer.write_batch(pa.record_batch(list(zip(*batch, strict=True)), schema=schema))
+        columns = (list(zip(*batch, strict=True)) for batch in batched(rows, _BATCH_ROWS, strict=False))
+        with self._writing(f"{name}.parquet") as stream:
+            checksums.write_table(stream, schema, (pa.record_batch(own, schema=schema) for own in columns))
 
     def names(self, folder: str, ending: str) -> list[str]:
         """Return the names of its files with this ending, in order, as the methods here take them."""
@@ -131,15 +148,24 @@ class RunFolder:
         return sorted(f"{folder}/{name.rpartition('.')[0]}" for name in own)
 
     def replay(self, journal: str) -> Iterator[tuple[Any, ...]]:
-        """Yield the rows that any driver has saved, oldest first. A row may come twice."""
+        """Yield the rows that any driver has saved, oldest first. A row may come twice.
+
+        A damaged part gives no rows, so its work is done again.
+        """
+        columns = _JOURNALS[journal.partition("/")[0]].names
         for name in self.names(journal, "parquet"):
-            path = f"{self._root}/{name}.parquet"
-            with self._reading(path) as stream:
-                columns = _JOURNALS[journal.partition("/")[0]].names
-                for batch in pq.ParquetFile(stream).iter_batches(
-                    _BATCH_ROWS, columns=columns, use_threads=False
-                ):
-                    yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+            if (content := self.read_bytes(f"{name}.parquet")) is None:  # another driver has set it aside
+                continue
+            try:
+                with self._decoding(f"{name}.parquet"):
+                    part = checksums.open_table(pa.BufferReader(content)).read(use_threads=False)
+                    part = part.select(columns)
+                    part.validate(full=True)
+            except Damaged:
+                self._set_aside(f"{name}.parquet")
+                continue
+            for batch in part.to_batches(_BATCH_ROWS):
+                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
     def append(self, journal: str, row: Sequence[Any]) -> None:
         self._unsaved[journal].append(row)
@@ -162,25 +188,43 @@ class RunFolder:
                 rows.clear()
         self._saved = time.monotonic()
 
-    def _read[Value](self, name: str, parse: Callable[[bytes], Value]) -> Value | None:
+    def _set_aside(self, name: str) -> None:
+        _log.warning("%s/%s is damaged, so its work is done again.", self.location, name)
+        if self._writes:
+            folder, _, file = f"{self._root}/{name}".rpartition("/")
+            with suppress(OSError):
+                self._system.move(f"{folder}/{file}", f"{folder}/.{file}.damaged")
+
+    def _exists(self, name: str) -> bool:
         try:
-            if self._system.get_file_info(path := f"{self._root}/{name}").type == fs.FileType.NotFound:
-                return None
+            return bool(self._system.get_file_info(f"{self._root}/{name}").type != fs.FileType.NotFound)
         except OSError as error:
             raise RunError(f"Cannot read the run folder {self.location}: {error}") from error
-        with self._reading(path) as stream:
-            return parse(stream.read())
 
     @contextmanager
-    def _reading(self, path: str) -> Iterator[Any]:
+    def _table(self, name: str) -> Iterator[Any]:
+        if not self._exists(name := f"{name}.parquet"):
+            raise Damaged(f"{self.location}/{name} is missing. Run the command that made it again.")
+        with self._reading(name) as stream, self._decoding(name):
+            yield checksums.open_table(stream)
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[Any]:
         try:
-            with self._system.open_input_file(path) as stream:
+            with self._system.open_input_file(f"{self._root}/{name}") as stream:
                 yield stream
         except OSError as error:
-            raise RunError(f"Cannot read {path}: {error}. If it is damaged, delete it.") from error
-        except (ValueError, TypeError) as error:
-            raise RunError(
-                f"{path} is damaged ({error}). Delete it, and what it held is done again."
+            raise RunError(f"Cannot read {self.location}/{name}: {error}") from error
+
+    @contextmanager
+    def _decoding(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, TypeError, KeyError, NotImplementedError) as error:
+            cause = " ".join(str(error).split())
+            raise Damaged(
+                f"{self.location}/{name} is damaged ({cause:.200}). "
+                "Delete it, and run the command that made it again."
             ) from error
 
     @contextmanager

@@ -2,12 +2,14 @@
 
 import io
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TextIO
 
-from ..schemas.errors import InputError
+from ..schemas.encodings import encoding_of
+from ..schemas.errors import InputError, is_out_of_memory
 
 MAX_LINE = 256 << 20  # characters in one line; a few APPS problems have tens of millions
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4", ".xz": "xz"}
@@ -58,6 +60,8 @@ def open_bytes(path: str) -> Iterator[Any]:
 
 @contextmanager
 def open_text(path: str, encoding: str) -> Iterator[TextIO]:
+    """`encoding` is the whole setting, which may give each file its own."""
+    encoding = encoding_of(path, encoding)
     with open_bytes(path) as stream:
         file = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
         file._CHUNK_SIZE = 1 << 18  # type: ignore[attr-defined]  # each read waits its turn among threads
@@ -77,10 +81,13 @@ def explaining(path: str, encoding: str = "utf-8") -> Iterator[None]:
         yield
     except UnicodeError:
         raise InputError(
-            f"{path} is not {encoding} text. Name its encoding with --encoding, such as gbk or utf-16."
+            f"{path} is not {encoding_of(path, encoding)} text. Name its encoding, such as gbk or utf-16, "
+            f"as in --encoding {shlex.quote(f'{path}=gbk')}."
         ) from None
     except InputError:
         raise
     except Exception as error:  # each format's and each codec's library has errors of its own
+        if is_out_of_memory(error):
+            raise
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         raise InputError(f"Cannot read {path}: {cause}") from None

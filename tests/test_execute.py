@@ -144,11 +144,8 @@ def test_a_reason_cannot_act_on_the_terminal():
     assert "own/add: failed: runtime error: Exception: \\x1b[2J" in done.stdout
 
 
-def test_a_run_folder_of_a_later_format_or_with_a_damaged_part_is_refused():
+def test_a_run_folder_of_a_later_format_is_refused():
     execute(write_lines("samples.jsonl", SAMPLES), out="run")
-    next(Path("run/verdicts").rglob("*.parquet")).write_bytes(b"half")
-    with pytest.raises(stagewise.RunError, match="is damaged"):
-        execute("samples.jsonl", out="run")
     Path("run/run.json").write_text('{"format": 99}')
     with pytest.raises(stagewise.InputError, match="Upgrade Stagewise"):
         execute("samples.jsonl", out="run")

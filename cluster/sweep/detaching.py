@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...schemas import plans
+from ...schemas.encodings import rules_of, spelled
 from ...schemas.errors import InputError
 from ...schemas.plans import Plan
 from ...schemas.results import Result
@@ -49,7 +50,7 @@ def submit(plan: Plan, settings: SweepSettings) -> Result:
         "--address",
         "auto",
     ]
-    words += ["--encoding", settings.encoding]
+    words += ["--encoding", _encodings_from_plans_folder(settings)]
     if settings.replicas:
         words += ["--replicas", f"{settings.replicas[0]}-{settings.replicas[1] or ''}"]
     with TemporaryDirectory() as scratch:
@@ -69,6 +70,16 @@ def submit(plan: Plan, settings: SweepSettings) -> Result:
         folder=out,
         _read=lambda: results.as_table([{"name": own.name} for own in plan.jobs], ["name"]),
     )
+
+
+def _encodings_from_plans_folder(settings: SweepSettings) -> str:
+    """The job runs in a copy of that folder."""
+    home = Path(os.path.abspath(settings.plan)).parent
+    rules = {}
+    for file, encoding in rules_of(settings.encoding).items():
+        is_sent = os.path.exists(file) and not os.path.isabs(file)
+        rules[os.path.relpath(file, home) if is_sent else file] = encoding
+    return spelled(rules)
 
 
 def _stage(plan: Plan, path: str, staged: Path) -> None:

@@ -1,5 +1,6 @@
 """One job of a sweep: whether it is done, what it would cost, and running it."""
 
+import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
@@ -8,7 +9,7 @@ from typing import Any
 from ... import __version__
 from ...report.progress import Progress
 from ...schemas import plans
-from ...schemas.errors import CannotWrite, StagewiseError, explaining_disks
+from ...schemas.errors import CannotWrite, StagewiseError, explaining_shortages
 from ...schemas.generation import Checkpoint, Draw, Needs
 from ...schemas.grading import GRADER_VERSION
 from ...schemas.keys import digest
@@ -55,16 +56,15 @@ class Work:
         own = {name: getattr(self.job.settings, name) for name in plans.options_of(type(self.job.settings))}
         own = {name: value for name, value in own.items() if name not in ("workers", "gpus_per_replica")}
         models = [self.checkpoint.identity] if self.checkpoint else _identities(own)
-        self._memo = (
-            f"jobs/{digest(__version__, GRADER_VERSION, self.job.command, own, models, inputs.of(self.job))}"
-        )
-        if (known := folder.read_json(self._memo)) and folder.read_json(known["result"]):
+        versions = __version__, GRADER_VERSION, sys.version_info[:2]
+        self._memo = f"jobs/{digest(versions, self.job.command, own, models, inputs.of(self.job))}"
+        if (known := folder.read_json(self._memo)) and folder.has_result(known["result"]):
             self.state, self.facts = "done", known
 
     def run(self, fleet: Fleet, needs: Needs) -> None:
         self.state = "running"
         try:
-            with explaining_disks():
+            with explaining_shortages():
                 folder = RunFolder(self.job.settings.out)
                 seat = [Seat(fleet, self.checkpoint, folder, self.progress, needs)] if self.checkpoint else []
                 result = self._runner(self.job.settings, *seat)

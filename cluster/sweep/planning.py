@@ -7,7 +7,7 @@ from typing import Any
 from ...schemas import plans
 from ...schemas.plans import Job, Model, Plan
 from ...schemas.settings.sweeps import SweepSettings
-from ...storage.run_folder import folder_name
+from ...storage.layout import folder_name
 from ...storage.yaml_file import Entry, read_yaml
 from .reading import MOST_JOBS, Evaluation, Reader, settle, unique
 

@@ -5,6 +5,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from ... import __version__
@@ -14,6 +15,7 @@ from ...schemas.generation import Needs
 from ...schemas.plans import Job, Plan
 from ...schemas.results import Result
 from ...schemas.settings.sweeps import SweepSettings
+from ...storage.inputs import Source, check_encodings, sources_of
 from ...storage.run_folder import RunFolder
 from ..fleet import Fleet
 from .jobs import Inputs, Work, find_model
@@ -24,6 +26,8 @@ from .status import BEAT_SECONDS, summary
 
 def run(settings: SweepSettings) -> Result:
     plan = read_plan(settings)
+    sources = (source for job in plan.jobs for source in sources_of(vars(job.settings)))
+    check_encodings(settings.encoding, chain([Source(str(settings.plan))], sources))
     if settings.detach and not settings.dry_run:
         from .detaching import submit
 

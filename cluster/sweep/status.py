@@ -8,7 +8,7 @@ from typing import Any
 from ...schemas.numbers import short
 from ...schemas.results import Metric, Result, Scores
 from ...schemas.settings.sweeps import StatusSettings
-from ...storage.history import existing_folder, last_sweep
+from ...storage.history import existing_folder, read_history
 from .. import results
 
 BEAT_SECONDS = 3.0
@@ -18,7 +18,7 @@ _COLUMNS = ("name", "model", "stage", "command", "evaluation", "state", "count",
 
 def run(settings: StatusSettings) -> Result:
     folder = existing_folder(str(settings.run))
-    record = last_sweep(folder)
+    record = read_history(folder)
     if record["state"] == "running" and time.time() - record["updated"] > _SILENT_SECONDS:
         record["state"] = "silent"
     return summary(record, folder.location, fails=False)

@@ -2,41 +2,27 @@
 
 import os
 
-from ...evaluators.verdicts.changes import has_regressed, judge
+from ...evaluators.verdicts.changes import Scored, has_regressed, judge
 from ...report import sentences
 from ...report.words import Words
-from ...schemas.errors import InputError
+from ...schemas.errors import Damaged, InputError
 from ...schemas.results import REGRESSION, Metric, Result
 from ...schemas.settings.sweeps import CompareSettings
 from ...storage import items
 from .. import results
-from .runs import Job, Run, step
+from .runs import Run, match, step
 
 _COLUMNS = ("evaluation", "item", "metric", "before", "after", "change")
 _LISTED = 20
 
 
 def run(settings: CompareSettings) -> Result:
-    items.check_target(settings.items)
-    (one, ours), (other, theirs) = (_side(str(given)) for given in (settings.a, settings.b))
-    if len(ours) == len(theirs) == 1:
-        theirs = dict(zip(ours, theirs.values(), strict=True))
-    if lone := sorted(ours.keys() ^ theirs.keys()):
-        raise InputError(
-            f"Only one of the runs has {', '.join(lone)}. To compare one evaluation, give its two "
-            f"files under results/, which `stagewise status RUN --json` names."
-        )
     names = str(settings.a), str(settings.b)
-    changes, differences = step(
-        {
-            name: (
-                one.scored(ours[name])._replace(model=names[0]),
-                other.scored(theirs[name])._replace(model=names[1]),
-            )
-            for name in ours
-        }
-    )
-    [found], say = judge([changes], one.leaked() | other.leaked()), Words(settings.lang)
+    one, other = map(_Side, names)
+    if settings.items:
+        items.check_target(settings.items, *one.run.input_files(), *other.run.input_files())
+    changes, differences = step(_evaluations(one, other))
+    [found], say = judge([changes], one.run.leaked() | other.run.leaked()), Words(settings.lang)
     found |= {"before": names[0], "after": names[1], "differences": differences}
     flipped = sorted(
         (line for change in changes for line in change.flipped()),
@@ -64,19 +50,53 @@ def run(settings: CompareSettings) -> Result:
     )
 
 
-def _side(given: str) -> tuple[Run, dict[str, Job]]:
-    location, _, model = (given, "", "") if os.path.exists(given) else given.partition("#")
-    run = Run(location)
-    if not model and len(run.models) == 1:
-        [model] = run.models
-    if model not in run.models:
-        if not run.models:
-            raise InputError(f"{location} has no finished evaluation of a model")
-        raise InputError(
-            f"Choose one model of {location}, as in '{location}#{list(run.models)[-1]}'. It "
-            f"has {', '.join(run.models):.600}."
+class _Side:
+    """A or B: a run, and the models of it that are meant."""
+
+    def __init__(self, given: str) -> None:
+        self._given = given
+        self.location, _, model = (given, "", "") if os.path.exists(given) else given.partition("#")
+        self.run = Run(self.location)
+        if lost := [job for job in self.run.jobs if not job["command"]]:
+            raise Damaged(f"In {self.location}, {lost[0]['error']}")
+        if not self.run.models:
+            raise InputError(f"{self.location} has no finished evaluation of a model")
+        if model and model not in self.run.models:
+            raise self.choice_needed()
+        self.models = [model] if model else list(self.run.models)
+
+    def choice_needed(self) -> InputError:
+        return InputError(
+            f"Choose one model of {self.location}, as in '{self.location}#{list(self.run.models)[-1]}'. It "
+            f"has {', '.join(self.run.models):.600}."
         )
-    for job in run.models[model].values():
-        if job["state"] != "done":
-            raise InputError(f"{job['name']} in {location} has no score. Finish that run first.")
-    return run, run.models[model]
+
+    def scores(self, model: str) -> dict[str, Scored]:
+        jobs = self.run.models[model]
+        for job in jobs.values():
+            if job["state"] != "done":
+                raise InputError(f"{job['name']} in {self.location} has no score. Finish that run first.")
+        return {name: self.run.scored(job)._replace(model=self._given) for name, job in jobs.items()}
+
+
+def _evaluations(one: _Side, other: _Side) -> dict[str, tuple[Scored, Scored]]:
+    """Two folders with the same several models are compared model by model."""
+    if len(one.models) == len(other.models) == 1:
+        return _paired(one.scores(*one.models), other.scores(*other.models))
+    if set(one.models) != set(other.models) or one.location == other.location:
+        raise (one if len(one.models) > 1 else other).choice_needed()
+    return {
+        f"{model}: {name}": pair
+        for model in one.models
+        for name, pair in _paired(one.scores(model), other.scores(model)).items()
+    }
+
+
+def _paired(ours: dict[str, Scored], theirs: dict[str, Scored]) -> dict[str, tuple[Scored, Scored]]:
+    matches = dict(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) == 1 else match(ours, theirs)
+    if lone := sorted((ours.keys() - matches.keys()) | (theirs.keys() - matches.values())):
+        raise InputError(
+            f"Only one of the runs has {', '.join(lone)}. To compare one evaluation, give its two "
+            f"files under results/, which `stagewise status RUN --json` names."
+        )
+    return {name: (ours[name], theirs[matches[name]]) for name in ours}

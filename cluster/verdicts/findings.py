@@ -11,7 +11,8 @@ import numpy as np
 from ...evaluators.verdicts.changes import judge
 from ...evaluators.verdicts.items import KINDS, passes_at, tallies
 from ...schemas.errors import InputError
-from .runs import Job, Run, step
+from ...storage.history import Job
+from .runs import Run, match, step
 
 _MOST_STANDING = 8
 
@@ -61,37 +62,50 @@ def _standing(run: Run) -> dict[str, str]:
 
 
 def _stages(run: Run, standing: dict[str, str], leaked: set[str]) -> list[dict[str, Any]]:
-    models = list(standing)
+    has_stages = any(standing.values())
     steps, found = [], []
-    for before, after in pairwise(
-        models if any(standing.values()) else dict.fromkeys(models[:1] + models[-1:])
-    ):
-        both = [
-            (name, job, run.models[after][name])
-            for name, job in run.models[before].items()
-            if name in run.models[after]
-        ]
-        sides = {
-            name: (run.scored(one), run.scored(other))
-            for name, one, other in both
-            if one["state"] == other["state"] == "done"
+    for before, after in pairwise(list(standing) if has_stages else _ends(run)):
+        ours, theirs = run.models[before], run.models[after]
+        unfinished = {
+            name
+            for name in ours
+            if name in theirs and {ours[name]["state"], theirs[name]["state"]} != {"done"}
         }
-        try:
-            changes, differences = step(sides)
-        except InputError:
-            if standing[after]:
-                raise
-            continue  # single commands that merely share a folder
-        if both:
-            steps.append(changes)
-            own = {
-                "stage": standing[after] or "first_to_last",
-                "before": before,
-                "after": after,
-                "differences": differences,
+        our_scores, their_scores = (
+            {
+                name: run.scored(job)
+                for name, job in jobs.items()
+                if job["state"] == "done" and name not in unfinished
             }
-            found.append(own | ({"verdict": "incomplete"} if len(sides) < len(both) else {}))
+            for jobs in (ours, theirs)
+        )
+        changes, differences = [], []
+        for name, other in match(our_scores, their_scores).items():
+            try:
+                more_changes, more_differences = step({name: (our_scores[name], their_scores[other])})
+            except InputError:
+                if has_stages:
+                    raise
+                continue  # single commands that merely share a folder
+            changes += more_changes
+            differences += more_differences
+        if changes or unfinished:
+            steps.append(changes)
+            stage = standing[after] if has_stages else "first_to_last"
+            own = {"stage": stage, "before": before, "after": after, "differences": differences}
+            found.append(own | ({"verdict": "incomplete"} if unfinished else {}))
     return [verdicts | own for own, verdicts in zip(found, judge(steps, leaked), strict=True)]
+
+
+def _ends(run: Run) -> list[str]:
+    """Return the first and the last model: those of a sweep, and then the last that a later command added."""
+    jobs = [job for job in run.jobs if job["command"] in KINDS]
+    planned = list(dict.fromkeys(job["model"] for job in jobs if "location" in job))
+    started = run.record.get("started", 0)
+    added = list(
+        dict.fromkeys(job["model"] for job in jobs if "location" not in job and job["written"] >= started)
+    )
+    return list(dict.fromkeys([*(planned or added)[:1], *planned[-1:], *added[-1:]]))
 
 
 def _scores(run: Run, job: Job, leaked: set[str]) -> Iterator[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """`report`: one file that says whether each stage helped."""
 
+import os
 from pathlib import Path
 
 from ...evaluators.verdicts.changes import has_regressed
@@ -25,10 +26,12 @@ def run(settings: ReportSettings) -> Result:
     if kind not in ("html", *_TEXTS):
         raise InputError(f"--out {settings.out} must end in .html, .md, .csv or .json")
     target = settings.out and str(settings.out if ending else Path(settings.out, f"report.{kind}"))
-    items.check_target(target, option="--out")
     found, say = Run(str(settings.run)), Words(settings.lang)
     if not found.jobs:
         raise InputError(f"{settings.run} has no results yet")
+    usual = f"{found.folder.location.rstrip('/')}/report.{kind}"
+    if target or ("://" not in usual and os.path.exists(usual)):
+        items.check_target(target or usual, *found.input_files(), option="--out")
     findings = gather(found)
     if kind == "html":
         from ...report.page import as_html
@@ -38,7 +41,7 @@ def run(settings: ReportSettings) -> Result:
         text = _TEXTS[kind](findings, say)
     content = text.encode(errors="backslashreplace")
     write_bytes(target, content) if target else found.folder.write_bytes(f"report.{kind}", content)
-    target = target or f"{found.folder.location.rstrip('/')}/report.{kind}"
+    target = target or usual
     notes = []
     for own in sentences.sections(findings, say):
         notes += [sentences.headline(own, say), *(f"  {sentence}" for sentence in own["sentences"])]

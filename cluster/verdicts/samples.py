@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...evaluators.verdicts.items import KINDS
-from .runs import Job, Run
+from ...storage.history import Job
+from .runs import Run
 
 _MOST_ITEMS, _MOST_CHARACTERS = 4000, 1500
 

@@ -1,6 +1,5 @@
 """The kinds of value, and the settings, that several commands share."""
 
-import codecs
 import json
 import re
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from pydantic import (
 )
 from pydantic.dataclasses import dataclass
 
+from .. import encodings
 from ..numbers import quantity
 
 CONFIG = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -31,13 +31,6 @@ def listed(value: Any) -> Any:
 
 def from_json(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
-
-
-def _known_encoding(name: str) -> str:
-    try:
-        return codecs.lookup(name).name
-    except LookupError:
-        raise ValueError("no such encoding; try gbk, utf-16 or cp1252") from None
 
 
 def _without_password(location: str | Path) -> str:
@@ -78,7 +71,7 @@ SECRET = (
 )
 Location = Annotated[str | Path, AfterValidator(_without_password)]
 Pool = Annotated[Any, AfterValidator(_pool)]  # given as N, "MIN-MAX" or {"min": ..., "max": ...}
-Encoding = Annotated[str, AfterValidator(_known_encoding)]
+Encoding = Annotated[str, BeforeValidator(encodings.normalized)]
 Names = Annotated[Sequence[str], BeforeValidator(listed)]
 Quantity = Annotated[PositiveFloat, BeforeValidator(quantity)]
 
@@ -90,7 +83,9 @@ class FileSettings:
     )
     limit: PositiveInt | None = Field(default=None, description="Use only the first N items.")
     items: Location | None = Field(default=None, description="Write one JSON line per item to this file.")
-    encoding: Encoding = Field(default="utf-8", description="Text encoding of the input files.")
+    encoding: Encoding = Field(
+        default="utf-8", description="Text encoding of the input files, or FILE=ENCODING for one of them."
+    )
     quiet: bool = Field(default=False, description="Show no progress.")
 
 

@@ -18,7 +18,10 @@ class SweepSettings:
     replicas: Pool | None = Field(default=None, description="Replicas of all models together: N, or MIN-MAX.")
     dry_run: bool = Field(default=False, description="Show the jobs, what is done and the tokens to come.")
     detach: bool = Field(default=False, description="Submit the sweep through Ray Jobs, and return.")
-    encoding: Encoding = Field(default="utf-8", description="Text encoding of the plan and the input files.")
+    encoding: Encoding = Field(
+        default="utf-8",
+        description="Text encoding of the plan and the input files, or FILE=ENCODING for one.",
+    )
     quiet: bool = Field(default=False, description="Show no progress.")
 
 

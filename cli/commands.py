@@ -1,0 +1,53 @@
+"""The subcommands: each calls its Python function and prints the result."""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from json import dumps
+from typing import Any
+
+import typer
+
+from .. import Result, _commands, doctor
+from ..report.terminal import diagnosis_lines, printable, result_lines
+from .options import AsJson, parameters
+
+
+def _show(json: bool, data: dict[str, Any], lines: list[str]) -> None:
+    print(dumps(data) if json else "\n".join(map(printable, lines)))
+
+
+def _command(function: Callable[..., Result], with_options: bool) -> Callable[..., None]:
+    def command(**options: Any) -> None:
+        json = options.pop("json")
+        with redirect_stdout(sys.stderr):  # Ray prints its warnings there, where they would spoil --json
+            result = function(**{name: value for name, value in options.items() if value is not None})
+        _show(json, result.to_dict(), result_lines(result))
+        raise typer.Exit(result.exit_status)
+
+    options = parameters(vars(function)["settings"]) if with_options else []
+    vars(command)["__signature__"] = inspect.Signature(options)
+    return command
+
+
+def _doctor(json: AsJson = False) -> None:
+    diagnosis = doctor()
+    _show(json, asdict(diagnosis), diagnosis_lines(diagnosis))
+    raise typer.Exit(1 if diagnosis.problem else 0)
+
+
+def app_for(words: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(
+        help="Evaluate each stage of building a task-specific language model.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    for name, function in _commands.COMMANDS.items():  # all their options would slow every start
+        app.command(name, help=function.__doc__)(_command(function, with_options=name in words[:1]))
+    app.command("doctor", help=doctor.__doc__)(_doctor)
+    return app
