@@ -130,6 +130,6 @@ def _label(single: SavedResult, namesakes: list[SavedResult]) -> str | None:
 def _lost(folder: RunFolder, known: set[str]) -> Iterator[Job]:
     """Without its JSON, a result would drop out of a comparison, or an older one would take its place."""
     for name in folder.names("results", "parquet"):
-        if name not in known:
+        if name not in known and not name.startswith("results/prune-"):  # no verdict rests on those
             error = f"{name}.json is missing. Run the command that made it again, or delete {name}.parquet."
             yield {"name": name, "command": "", "evaluation": "", "state": "failed", "error": error}

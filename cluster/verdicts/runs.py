@@ -8,7 +8,7 @@ from ...evaluators.verdicts.changes import Change, Scored, differences, pair
 from ...evaluators.verdicts.items import KINDS, read_series
 from ...schemas.errors import InputError
 from ...storage.history import Job, existing_folder, read_history
-from ...storage.inputs import local_files, sources_of
+from ...storage.inputs import Source, local_files, sources_of
 from ...storage.saved_results import SavedResult
 
 
@@ -43,10 +43,10 @@ class Run:
 
     def input_files(self) -> Iterator[str]:
         """Return the files on this machine that the folder's results were made from."""
-        sources = set(sources_of(self.record))
+        sources, plan = set[Source](), {"plan": self.record.get("plan")}
         for name in self.folder.names("results", "json"):
             saved = SavedResult(self.folder, name, self.result(name))
-            for source in sources_of(saved.settings):
+            for source in sources_of(saved.settings | plan):
                 sources |= {source, source._replace(path=saved.full_path(source.path))}
         return local_files(sources)
 
