@@ -219,9 +219,10 @@ def test_a_regression_after_a_sweep_fails_the_gate(released):
     assert {line["evaluation"] for line in result.details["flipped"]} == {"samples.jsonl: code problems"}
 
 
-def test_one_evaluation_that_cannot_be_compared_hides_no_regression_from_a_report():
+def test_what_cannot_be_compared_hides_no_regression_from_a_report():
     for model, right, tag in (("first", 12, "old"), ("last", 0, "new")):
         executed("run", right, model=model), executed("run", 12, "other.jsonl", tag, model=model)
+    stagewise.similarity([{"prediction": "a", "reference": "b"}], out="run")
     result = stagewise.report("run", format="md", fail_on_regression=True)
     [step] = result.details["stages"]
     assert result.exit_status == 3 and [own["evaluation"] for own in step["comparisons"]] == ["code dev"]

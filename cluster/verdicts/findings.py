@@ -98,14 +98,16 @@ def _stages(run: Run, standing: dict[str, str], leaked: set[str]) -> list[dict[s
 
 
 def _ends(run: Run) -> list[str]:
-    """Return the first and the last model: those of a sweep, and then the last that a later command added."""
+    """Return a sweep's first and last model, or else the first model, and then the last that was added."""
     jobs = [job for job in run.jobs if job["command"] in KINDS]
     planned = list(dict.fromkeys(job["model"] for job in jobs if "location" in job))
     started = run.record.get("started", 0)
-    added = list(
-        dict.fromkeys(job["model"] for job in jobs if "location" not in job and job["written"] >= started)
-    )
-    return list(dict.fromkeys([*(planned or added)[:1], *planned[-1:], *added[-1:]]))
+    later = [job for job in jobs if "location" not in job and job["written"] >= started]
+    ends = planned[:1] + planned[-1:] or [job["model"] for job in later[:1]]
+    # A model that was tried on other things, such as a file of predictions, would hide the one before it.
+    kinds = {KINDS[job["command"]] for job in jobs if job["model"] in ends[-1:]}
+    added = list(dict.fromkeys(job["model"] for job in later if KINDS[job["command"]] in kinds))
+    return list(dict.fromkeys(ends + added[-1:]))
 
 
 def _scores(run: Run, job: Job, leaked: set[str]) -> Iterator[dict[str, Any]]:
