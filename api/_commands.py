@@ -63,9 +63,8 @@ def _check_files(settings: dict[str, Any]) -> None:
     from .storage.outputs import check_outputs
 
     check_outputs(settings)
-    if (
-        "encoding" in settings and "plan" not in settings
-    ):  # a sweep knows its inputs once it has read its plan
+    # A sweep knows its inputs only once it has read its plan.
+    if "encoding" in settings and "plan" not in settings:
         check_encodings(settings["encoding"], sources_of(settings))
 
 
