@@ -59,8 +59,24 @@ def staying_local() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _holding_ctrl_c() -> Iterator[None]:
+    """A Ray that is interrupted while it starts leaves processes behind, and crashes this one as it exits."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if held:
+            signal.raise_signal(signal.SIGINT)
+
+
 def _start_embedded() -> None:
-    with staying_local():
+    with _holding_ctrl_c(), staying_local():
         try:
             ray.init("local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
         except Exception as error:

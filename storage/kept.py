@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import compress, filterfalse, islice
 from typing import Any
 
+from ..schemas.encodings import encoding_of
 from ..schemas.errors import InputError, RunError
 from ..schemas.rows import Row
 from . import items
@@ -80,20 +81,21 @@ class Kept:
     def _write_file(self, at: int, flags: Sequence[bool]) -> None:
         source, path, corpus = self._corpus.files[at], self._paths[at], self._corpus
         ending, rows = split_name(source)[1], self._rows(at, flags)
+        encoding = encoding_of(source, corpus.encoding)
         if ending == ".parquet":
             _parquet(source, path, flags)
         elif ending == ".xlsx":
             _workbook(path, rows)
         elif ending in (".csv", ".tsv"):
-            _table(source, path, rows, corpus.encoding)
+            _table(source, path, rows, encoding)
         elif ending in RECORD_ENDINGS:
-            with _text(path, corpus.encoding) as file:
+            with _text(path, encoding) as file:
                 if ending in _JSON_LINES or not flags or self._has_lines(at):
                     file.writelines(self._lines(at, flags))
                 else:
                     file.write("[\n" + ",\n".join(items.as_json(row.value) for row in rows) + "\n]\n")
         elif corpus.split != "files":
-            with _text(path, corpus.encoding) as file:
+            with _text(path, encoding) as file:
                 file.writelines(
                     row.value["text"] + ("\n" if corpus.split == "lines" else "\n\n") for row in rows
                 )

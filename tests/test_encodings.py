@@ -63,3 +63,15 @@ def test_a_plan_takes_an_encoding_for_one_file():
     )
     jobs = read_plan(SweepSettings(plan="plan.yaml", encoding="a.txt=big5")).jobs
     assert [job.settings.encoding for job in jobs] == ["题.csv=gbk", "a.txt=big5"]
+
+
+def test_kept_files_have_the_encodings_that_they_came_in():
+    Path("corpus").mkdir()
+    texts = {
+        "a.csv": "text\r\n渡轮七点出发\r\n".encode("gbk"),
+        "b.jsonl": '{"text": "今天天气很好"}\n'.encode(),
+    }
+    for name, content in texts.items():
+        Path("corpus", name).write_bytes(content)
+    stagewise.prune("corpus", by="duplicates", kept="kept", encoding="a.csv=gbk")
+    assert {name: Path("kept", name).read_bytes() for name in texts} == texts
