@@ -1,59 +1,112 @@
-"""Runs a model with no cache or mask of its own, and with an attention function that the caller gives."""
+"""The attention of one layer: scaled dot products, with any window, cap on the scores, and sinks."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import torch
-from transformers import AttentionInterface
+from torch.nn.functional import scaled_dot_product_attention
 
-# Query, key and value as (row, head, position, feature), and the scale; gives (row, position, head, feature).
-Attend = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, float | None], torch.Tensor]
-
-
-class Unsupported(Exception):
-    """The model's attention is more than scaled dot products over all earlier tokens."""
+# What no fused kernel does is done for some queries at a time, so that long texts fit in memory.
+_QUERIES_AT_ONCE = {"cpu": 256, "cuda": 2048}
+_SCORES_AT_ONCE = {"cpu": 1 << 22, "cuda": 1 << 27}
 
 
-def suits(model: Any, longest: int) -> bool:
-    config = model.config.get_text_config()
-    rope = getattr(config, "rope_parameters", None) or {}
-    return bool(
-        getattr(model, "_supports_attention_backend", False)
-        and set(getattr(config, "layer_types", None) or ()) <= {"full_attention", "sliding_attention"}
-        and (getattr(config, "sliding_window", None) or longest) >= longest
-        # These rescale all positions by the longest row of a batch.
-        and not (
-            rope.get("rope_type") == "longrope" and longest > rope.get("original_max_position_embeddings", 0)
-        )
-    )
+@dataclass(frozen=True)
+class Window:
+    """A token sees the last `size` tokens, or those of its own chunk of that size."""
+
+    size: int
+    is_chunk: bool
+
+    def reaches(self, query_positions: torch.Tensor, key_positions: torch.Tensor) -> torch.Tensor:
+        """Whether each key is recent enough for each query."""
+        if self.is_chunk:
+            return key_positions >= query_positions - query_positions % self.size
+        return key_positions > query_positions - self.size
+
+    def __getitem__(self, queries: Any) -> Self:
+        """The model holds this in place of a mask, and may cut that down to its last queries."""
+        return self
 
 
-class OpenModel:
-    def __init__(self, model: Any) -> None:
-        self.model, self.device = model, model.device
-        name = f"stagewise_{id(self)}"
-        AttentionInterface.register(name, self._attention)
-        model.set_attn_implementation(name)
+def additive_mask(visible: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return torch.where(visible, 0.0, -torch.inf).to(dtype)
 
-    def __call__(
-        self, tokens: torch.Tensor, positions: torch.Tensor, attend: Attend, keep: int = 1
+
+@dataclass(frozen=True)
+class Attention:
+    """Takes query, key and value as (row, head, position, feature); gives (row, position, head, feature)."""
+
+    scale: float
+    window: Window | None
+    softcap: float | None
+    sinks: torch.Tensor | None  # for each head, a score that takes its share of the softmax and has no value
+
+    def causal(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+        """The keys are those of a text from its start, and the queries those of its last tokens."""
+        length = key.shape[2]
+        first_query = length - query.shape[2]
+        reach = self.window.size if self.window else length
+        if self._is_fused and reach >= length and not first_query:
+            return self._fused(query, key, value, None).transpose(1, 2).contiguous()
+        positions, outputs = torch.arange(length, device=key.device), []
+        step = _QUERIES_AT_ONCE[key.device.type]
+        for start in range(first_query, length, step):
+            seen = slice(max(0, start - reach + 1), start + step)
+            asking = positions[start : start + step, None]
+            visible = positions[seen] <= asking
+            if self.window:
+                visible &= self.window.reaches(asking, positions[seen])
+            queries = query[:, :, start - first_query : start - first_query + step]
+            mask = additive_mask(visible, query.dtype)
+            outputs.append(self.masked(queries, key[:, :, seen], value[:, :, seen], mask))
+        return torch.cat(outputs, 1)
+
+    def masked(
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor
     ) -> torch.Tensor:
-        """Return the logits of the last `keep` positions, or of all for 0."""
-        self._attend = attend
-        output = self.model(tokens, position_ids=positions, use_cache=False, logits_to_keep=keep)
-        logits: torch.Tensor = output.logits
-        return logits
+        """The mask is added to the scores. It is the same for all heads, and must hold the window."""
+        if self._is_fused:
+            return self._fused(query, key, value, mask).transpose(1, 2)
+        rows, heads = query.shape[:2]
+        step = max(1, _SCORES_AT_ONCE[key.device.type] // (rows * heads * key.shape[2]))
+        outputs = [
+            self._explicit(queries, key, value, mask_rows).transpose(1, 2)
+            for queries, mask_rows in zip(query.split(step, 2), mask.split(step, -2), strict=True)
+        ]
+        return torch.cat(outputs, 1)
 
-    def _attention(
-        self,
-        module: Any,
-        query: torch.Tensor,
-        key: torch.Tensor,
-        value: torch.Tensor,
-        *masks: Any,
-        **options: Any,
-    ) -> tuple[torch.Tensor, None]:
-        extras = (*masks, *map(options.get, ("attention_mask", "softcap", "s_aux", "position_bias")))
-        if any(extra is not None for extra in extras):
-            raise Unsupported
-        return self._attend(query, key, value, options.get("scaling")), None
+    @property
+    def _is_fused(self) -> bool:
+        return self.softcap is None and self.sinks is None
+
+    def _fused(
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None
+    ) -> torch.Tensor:
+        if query.shape[2] == 1:
+            output = scaled_dot_product_attention(
+                _by_key_head(query, key), key, value, mask, scale=self.scale
+            )
+            return output.reshape(*query.shape[:3], -1)
+        group = query.shape[1] // key.shape[1]
+        if key.is_cuda and group > 1:  # there, not every fused kernel takes grouped heads
+            key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
+        return scaled_dot_product_attention(
+            query, key, value, mask, is_causal=mask is None, scale=self.scale, enable_gqa=True
+        )
+
+    def _explicit(
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor
+    ) -> torch.Tensor:
+        scores = (_by_key_head(query, key) @ key.mT).view(*query.shape[:3], -1).float().mul_(self.scale)
+        if self.softcap is not None:
+            scores.div_(self.softcap).tanh_().mul_(self.softcap)
+        weights = scores.add_(mask).softmax(-1)
+        if self.sinks is not None:
+            weights *= (scores.logsumexp(-1, keepdim=True) - self.sinks.view(-1, 1, 1)).sigmoid()
+        return (_by_key_head(weights.to(value.dtype), key) @ value).view(*query.shape[:3], -1)
+
+
+def _by_key_head(by_head: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
+    """Heads that share a key head become its queries, so that the keys are read once and never copied."""
+    return by_head.reshape(*key.shape[:2], -1, by_head.shape[3])

@@ -1,9 +1,10 @@
 """The rows that a model is extending, and a way to hold them that works with any architecture."""
 
-import inspect
 from typing import Any, Protocol
 
 import torch
+
+from .forward import Forward
 
 
 class Batch(Protocol):
@@ -26,12 +27,7 @@ class PromptBatch:
     """The samples of one prompt at a time, in the model's own cache. Finished rows leave it."""
 
     def __init__(self, model: Any, size: int) -> None:
-        self.size, self._model = size, model
-        parameters = inspect.signature(model.forward).parameters
-        self._cache_name = next(
-            name for name in ("cache", "cache_params", "past_key_values") if name in parameters
-        )
-        self._options = {"logits_to_keep": 1} if "logits_to_keep" in parameters else {}
+        self.size, self._model = size, Forward(model)
         self._prompt: tuple[int, ...] = ()
         self._sources: list[int] = []  # for each row, its row in the cache
         self._cache: Any = None
@@ -44,6 +40,8 @@ class PromptBatch:
         if not self._sources:
             self._cache, self._prompt = None, prompt
             self._first_logits = self._forward([list(prompt)])[0]
+            if not hasattr(self._cache, "reorder_cache"):  # it cannot be copied for other rows
+                self.size = 1
         self._sources.append(0)
         return self._first_logits
 
@@ -59,8 +57,6 @@ class PromptBatch:
 
     def _forward(self, rows: list[list[int]]) -> torch.Tensor:
         inputs = torch.tensor(rows, device=self._model.device)
-        output = self._model(inputs, use_cache=True, **{self._cache_name: self._cache}, **self._options)
-        self._cache = next(value for value in output.values() if hasattr(value, "reorder_cache"))
+        logits, self._cache = self._model.cached(inputs, self._cache)
         self._cached_rows = len(rows)
-        logits: torch.Tensor = output.logits[:, -1]
         return logits

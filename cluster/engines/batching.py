@@ -1,35 +1,31 @@
 """Picks the fastest batch that gives the model's own scores."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
 
-from .attention import OpenModel, Unsupported, suits
 from .batch import Batch, PromptBatch
+from .forward import Forward
 from .loading import free_memory
+from .open_model import OpenModel
+from .padded import PaddedBatch
 from .slots import SlotBatch
 
 MOST_ROWS = {"cpu": 64, "cuda": 256}
-_PROBE = (5, 11, 7, 3, 9, 4)
+_PROBE = ((5, 11, 7, 3, 9, 4), (8, 2, 6, 10, 3, 7), (12, 4, 9, 5, 2, 11))
+_PROBE_PROMPTS = (2, 4, 1)  # the tokens of each row that are its prompt
+_PROBE_STEPS = 2
 
 
-def opened(model: Any, longest: int) -> OpenModel | None:
+def opened(model: Any) -> OpenModel | None:
     """Return the model under our own attention, if that gives the model's own scores."""
-    if not suits(model, longest):
-        return None
-    own = model.config._attn_implementation
-    expected = model(torch.tensor([_PROBE], device=model.device), use_cache=False).logits[0, -1].float()
-    try:
-        batch = SlotBatch(open_model := OpenModel(model), len(_PROBE), 1, 0)
-        batch.join(_PROBE[:-2])
-        batch.step([_PROBE[-2]])
-        error = (batch.step([_PROBE[-1]])[0].float() - expected).norm() / expected.norm()
-        # Any other state in the model, such as a convolution over earlier tokens, shows here.
-        if error < (1e-3 if model.dtype == torch.float32 else 3e-2):
+    own, expected = model.config.get_text_config()._attn_implementation, _probe_logits(model)
+    with suppress(Exception):  # a model that it does not suit can fail in any way
+        open_model = OpenModel(model)
+        if _agrees(SlotBatch(open_model, len(_PROBE[0]), len(_PROBE), 1 << 62), expected, model.dtype):
             return open_model
-    except Unsupported, RuntimeError, TypeError, ValueError, ZeroDivisionError:
-        pass
-    model.set_attn_implementation(own)
+    model.config._attn_implementation = own
     return None
 
 
@@ -37,4 +33,28 @@ def make_batch(model: Any, open_model: OpenModel | None, longest: int) -> Batch:
     device = model.device.type
     if open_model:
         return SlotBatch(open_model, longest, MOST_ROWS[device], free_memory(device) // 2)
+    expected = _probe_logits(model)
+    with suppress(Exception):
+        if _agrees(PaddedBatch(model, len(_PROBE[0]), len(_PROBE), 1 << 62), expected, model.dtype):
+            return PaddedBatch(model, longest, MOST_ROWS[device], free_memory(device) // 2)
     return PromptBatch(model, MOST_ROWS[device] // 2)
+
+
+def _probe_logits(model: Any) -> torch.Tensor:
+    return Forward(model).uncached(torch.tensor(_PROBE, device=model.device), keep=0).float()
+
+
+def _agrees(batch: Batch, expected: torch.Tensor, dtype: torch.dtype) -> bool:
+    """Whether rows of unequal lengths get their own logits. A state or a position that is lost shows here."""
+    for row, length in zip(_PROBE, _PROBE_PROMPTS, strict=True):
+        batch.join(row[:length])
+    errors = []
+    for step in range(_PROBE_STEPS):
+        positions = [length + step for length in _PROBE_PROMPTS]
+        found = batch.step([row[position] for row, position in zip(_PROBE, positions, strict=True)])
+        wanted = expected[range(len(_PROBE)), positions]
+        errors.append((found - wanted).norm(dim=1) / wanted.norm(dim=1))
+    if dtype == torch.float32:
+        return bool(torch.cat(errors).max() < 1e-3)
+    # In 16 bits, rounding alone can send a token to other experts.
+    return bool(torch.cat(errors).median() < 5e-2)

@@ -1,5 +1,6 @@
 """Log-probabilities with transformers: logits only where they are scored, and a few rows at a time."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 import torch
 
 from ...schemas.generation import Likelihood, Span
-from .attention import OpenModel
+from .attention import Attention
+from .open_model import OpenModel
+from .rope import RopeScaling
 from .tree import Pass, Tree, shared_length
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
@@ -22,7 +25,9 @@ class Scorer:
     def __init__(self, model: Any, open_model: OpenModel | None) -> None:
         self._model, self._open_model, self._head = model, open_model, model.get_output_embeddings()
         self._budget = _BATCH_TOKENS[model.device.type]
-        self._plan: Callable[[Sequence[Span]], Pass] = Tree(open_model).plan if open_model else self._padded
+        # A recurrent layer reads the tokens in their order, so it cannot take a tree.
+        self._tree = Tree(open_model) if open_model and not open_model.is_recurrent else None
+        self._rope, self._frequencies = RopeScaling(model), 0
         # Some models scale or cap what their output layer gives.
         given = torch.linspace(-99, 99, len(self._head.weight), dtype=model.dtype, device=model.device)
         with self._head.register_forward_hook(lambda *_: given[None, None].clone()):
@@ -32,9 +37,9 @@ class Scorer:
         """Return how many of the others fit in the first one's batch."""
         tokens, previous, count = len(first.tokens) - 1, first, 0
         widest, rows = tokens, 1
-        budget = self._budget + (first.start if self._open_model else 0)  # its context is likely kept
+        budget = self._budget + (first.start if self._tree else 0)  # its context is likely kept
         for span in others:
-            if self._open_model:
+            if self._tree:
                 tokens += len(span.tokens) - 1 - shared_length(previous.tokens[:-1], span.tokens[:-1])
             elif span.tokens[:-1] != previous.tokens[:-1]:
                 widest, rows = max(widest, len(span.tokens)), rows + 1
@@ -45,7 +50,20 @@ class Scorer:
         return count
 
     def score(self, spans: Sequence[Span]) -> list[Likelihood]:
-        run, rows = self._plan(spans)
+        """Spans share a pass, or keys from the last one, only if their rotary frequencies are the same."""
+        groups = defaultdict(list)
+        for span in spans:
+            groups[self._rope.frequencies(len(span.tokens) - 1)].append(span)
+        scores: dict[Span, Likelihood] = {}
+        for frequencies, group in groups.items():
+            if self._tree and frequencies != self._frequencies:
+                self._tree.forget()
+            self._frequencies = frequencies
+            scores.update(zip(group, self._score_together(group), strict=True))
+        return [scores[span] for span in spans]
+
+    def _score_together(self, spans: Sequence[Span]) -> list[Likelihood]:
+        run, rows = self._tree.plan(spans) if self._tree else self._padded(spans)
         states, device = self._states(run), self._model.device
         needed, places = np.unique(np.concatenate(rows), return_inverse=True)
         targets = np.concatenate([span.tokens[span.start :] for span in spans])
@@ -84,7 +102,7 @@ class Scorer:
         rows = [
             np.arange(span.start, len(span.tokens)) - 1 + width * inputs[span.tokens[:-1]] for span in spans
         ]
-        return Pass(lambda: self._model(batch, use_cache=False).logits, rows)
+        return Pass(lambda: self._forward(batch), rows)
 
     def _states(self, run: Callable[[], torch.Tensor]) -> torch.Tensor:
         def stop(module: Any, inputs: tuple[torch.Tensor]) -> None:
@@ -106,12 +124,11 @@ class Scorer:
             return self._one_token()[0].float()
 
     def _one_token(self) -> torch.Tensor:
-        zero = torch.zeros((1, 1), dtype=torch.long, device=self._model.device)
+        return self._forward(torch.zeros((1, 1), dtype=torch.long, device=self._model.device))
+
+    def _forward(self, batch: torch.Tensor) -> torch.Tensor:
         if self._open_model:
-            return self._open_model(
-                zero,
-                zero,
-                lambda query, key, value, scale: value.new_zeros(1, 1, query.shape[1], value.shape[3]),
-            )
-        logits: torch.Tensor = self._model(zero, use_cache=False).logits
+            positions = torch.arange(batch.shape[1], device=batch.device).expand_as(batch)
+            return self._open_model(batch, positions, Attention.causal, keep=0)
+        logits: torch.Tensor = self._model(batch, use_cache=False).logits
         return logits

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import takewhile
+from itertools import chain, takewhile
 from random import Random
 from typing import Any
 
@@ -17,6 +17,7 @@ from . import sampler
 from .batch import Batch
 from .batching import MOST_ROWS, make_batch, opened
 from .loading import adapt, load_model
+from .rope import RopeScaling
 from .scorer import Scorer
 
 
@@ -30,6 +31,10 @@ class _Row:
     @property
     def length(self) -> int:
         return len(self.request.prompt) + self.request.sampling.max_new_tokens
+
+    @property
+    def text(self) -> tuple[int, ...]:
+        return (*self.request.prompt, *self.tokens)
 
     def is_finished(self) -> bool:
         request, tokens = self.request, self.tokens
@@ -46,14 +51,15 @@ class TransformersEngine:
         self._spans: deque[tuple[Span, Future[Likelihood]]] = deque()
         self._change = threading.Condition()
         self._closed = False
+        self._longest = longest
         self._adapter = ""
         self._adapted: Any = None
         self._width = 0  # tokens that a row of the batch can hold; 0 while there is no batch
-        self.progress = 0  # forward passes so far
+        self.progress = 0  # rises with each layer that the model runs, so also within a long pass
         load = partial(load_model, folder, dtype, device, trust_remote_code)
         loaded: Future[None] = Future()
         # One thread does all of torch's work, since each would start its own team of OpenMP threads.
-        self._thread = threading.Thread(target=self._serve, args=(loaded, load, longest), daemon=True)
+        self._thread = threading.Thread(target=self._serve, args=(loaded, load), daemon=True)
         self._thread.start()
         loaded.result()
         self.capacity = 2 * MOST_ROWS[device]
@@ -82,11 +88,14 @@ class TransformersEngine:
     def _scorer(self) -> Scorer:
         return Scorer(self._model, self._open_model)
 
-    def _serve(self, loaded: Future[None], load: Callable[[], Any], longest: int) -> None:
+    def _serve(self, loaded: Future[None], load: Callable[[], Any]) -> None:
         try:
             self._model = load()
+            self._count_progress()
+            self._rope = RopeScaling(self._model)
+            self._rope.separate_rows()
             with torch.inference_mode():
-                self._open_model = opened(self._model, longest)
+                self._open_model = opened(self._model)
         except Exception as error:
             loaded.set_exception(error)
             return
@@ -104,6 +113,14 @@ class TransformersEngine:
                         row.future.set_exception(error)
                 self._rows = []
                 self._width = 0
+
+    def _count_progress(self) -> None:
+        def count(*_: Any) -> None:  # no method, since PEFT copies modules with their hooks
+            self.progress += 1
+
+        stacks = [module for module in self._model.modules() if isinstance(module, torch.nn.ModuleList)]
+        for module in (*chain(*stacks), self._model.get_output_embeddings()):
+            module.register_forward_pre_hook(count)
 
     def _has_work(self) -> bool:
         with self._change:
@@ -149,16 +166,14 @@ class TransformersEngine:
             self._wear(self._waiting[0].request.adapter)
             vars(self).pop("_batch", None)  # its cache takes half of a GPU's free memory
             with self._change:
-                self._width = 256 + max(self._width, *(row.length for row in self._waiting))
+                needed = max(self._width, *(row.length for row in self._waiting))
+            # With room to spare, so that a slightly longer row needs no new batch.
+            self._width = needed + 256 if needed > self._longest else min(needed + 256, self._longest)
             self._batch: Batch = make_batch(self._model, self._open_model, self._width)
         logits = [self._batch.step([row.tokens[-1] for row in self._rows])] if self._rows else []
-        while (
-            self._waiting
-            and self._fits(self._waiting[0])
-            and self._batch.accepts(self._waiting[0].request.prompt)
-        ):
+        while self._waiting and self._fits(self._waiting[0]) and self._batch.accepts(self._waiting[0].text):
             self._rows.append(self._waiting.popleft())
-            logits.append(self._batch.join(self._rows[-1].request.prompt)[None])
+            logits.append(self._batch.join(self._rows[-1].text)[None])
         settings, streams = [row.request.sampling for row in self._rows], [row.stream for row in self._rows]
         tokens = sampler.draw(torch.cat(logits) if len(logits) > 1 else logits[0], settings, streams)
         going_on = []
@@ -166,6 +181,9 @@ class TransformersEngine:
             row.tokens.append(token)
             if row.is_finished():
                 row.future.set_result(row.tokens)
+            elif self._rope.switches_after(len(row.request.prompt) + len(row.tokens) - 1):
+                with self._change:  # it joins again, with its new tokens as part of the prompt
+                    self._waiting.appendleft(row)
             else:
                 going_on.append(at)
         self._rows = [self._rows[at] for at in self._batch.keep(going_on)]

@@ -5,6 +5,7 @@ j <= i < ends[j], where ends[j] is the end of the subtree of j.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,10 +13,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from rapidfuzz.distance import Prefix
-from torch.nn.functional import scaled_dot_product_attention
 
 from ...schemas.generation import Span
-from .attention import OpenModel
+from .attention import Attention, Window, additive_mask
+from .open_model import OpenModel
 
 Indexes = NDArray[np.int64]
 # Attention runs on blocks of this many tokens. A CPU pays for what is masked, and a GPU for each kernel.
@@ -36,7 +37,7 @@ class Pass(NamedTuple):
 class _Block(NamedTuple):
     queries: slice
     keys: slice | torch.Tensor
-    mask: torch.Tensor | None  # None is plain causal attention
+    visible: torch.Tensor | None  # None is plain causal attention
 
 
 class Tree:
@@ -46,6 +47,9 @@ class Tree:
         self._model = model
         self._context: tuple[int, ...] = ()
         self._cache: list[torch.Tensor] = []  # keys and values of each layer in turn
+
+    def forget(self) -> None:
+        self._context, self._cache = (), []
 
     def plan(self, spans: Sequence[Span]) -> Pass:
         # What all spans share, short of any scored position, whose hidden state is not kept.
@@ -70,35 +74,36 @@ class Tree:
         context = spans[-1].tokens[: spans[-1].start - 1]
         kept = self._tensor(paths[len(spans) - 1][: len(context)])
 
+        all_positions, longest = self._tensor(np.array(positions)), max(positions) + 1
+
+        @cache
+        def masks(window: Window | None, dtype: torch.dtype) -> list[torch.Tensor | None]:
+            found: list[torch.Tensor | None] = []
+            for rows, seen, visible in blocks:
+                if visible is not None and window and window.size < longest:
+                    visible = visible & window.reaches(all_positions[known:][rows, None], all_positions[seen])
+                found.append(None if visible is None else additive_mask(visible, dtype))
+            return found
+
         def run() -> torch.Tensor:
             earlier, self._context, self._cache = iter(self._cache), context, []
 
             def attend(
-                query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float | None
+                attention: Attention, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor
             ) -> torch.Tensor:
                 if known:
                     key, value = (torch.cat([next(earlier)[:, :, :known], new], 2) for new in (key, value))
                 self._cache += [key[:, :, kept], value[:, :, kept]]
-                if key.is_cuda:  # there, not every fused kernel takes grouped heads
-                    key, value = [
-                        part.repeat_interleave(query.shape[1] // part.shape[1], 1) for part in (key, value)
-                    ]
-                outputs = [
-                    scaled_dot_product_attention(
-                        query[:, :, rows],
-                        key[:, :, seen],
-                        value[:, :, seen],
-                        mask,
-                        is_causal=mask is None,
-                        scale=scale,
-                        enable_gqa=True,
-                    ).transpose(1, 2)
-                    for rows, seen, mask in blocks
-                ]
+                outputs = []
+                for (rows, seen, _), mask in zip(blocks, masks(attention.window, query.dtype), strict=True):
+                    inputs = query[:, :, rows], key[:, :, seen], value[:, :, seen]
+                    outputs.append(
+                        attention.causal(*inputs) if mask is None else attention.masked(*inputs, mask)
+                    )
                 return torch.cat(outputs, 1)
 
-            new = (self._tensor(np.array([values[known:]])) for values in (tokens, positions))
-            return self._model(next(new), next(new), attend, keep=0)
+            new_tokens = self._tensor(np.array([tokens[known:]]))
+            return self._model(new_tokens, all_positions[None, known:], attend, keep=0)
 
         return Pass(run, [paths[at][span.start - 1 :] - known for at, span in enumerate(spans)])
 
@@ -115,9 +120,8 @@ class Tree:
             if len(seen) == len(own) and ends[own].min() >= stop:
                 blocks.append(_Block(rows, slice(start, stop), None))
             else:
-                sees = self._tensor((seen <= own[:, None]) & (own[:, None] < ends[seen]))
-                mask = torch.where(sees, 0.0, -torch.inf).to(self._model.model.dtype)
-                blocks.append(_Block(rows, self._tensor(seen), mask))
+                visible = self._tensor((seen <= own[:, None]) & (own[:, None] < ends[seen]))
+                blocks.append(_Block(rows, self._tensor(seen), visible))
         return blocks
 
     def _tensor(self, values: NDArray[Any]) -> torch.Tensor:

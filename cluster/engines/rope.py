@@ -1,0 +1,66 @@
+"""Rotary embeddings whose frequencies depend on the length of the text: LongRoPE and dynamic NTK scaling.
+
+transformers picks them for a whole batch, by its longest row. Here each text gets those of its own length,
+which is the number of tokens that the model runs.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+
+class RopeScaling:
+    def __init__(self, model: Any) -> None:
+        config = model.config.get_text_config()
+        parameters = getattr(config, "rope_parameters", None) or {}
+        ropes = [parameters, *(by_layer for by_layer in parameters.values() if isinstance(by_layer, dict))]
+        self._switches = [
+            rope["original_max_position_embeddings"] for rope in ropes if rope.get("rope_type") == "longrope"
+        ]
+        is_dynamic = any("dynamic" in rope.get("rope_type", "") for rope in ropes)
+        self._dynamic_after: int | None = config.max_position_embeddings if is_dynamic else None
+        self._model = model
+
+    def frequencies(self, length: int) -> int:
+        """Return a number that two lengths share only if they get the same frequencies."""
+        if self._dynamic_after and length > self._dynamic_after:
+            return length
+        return max((switch for switch in self._switches if length > switch), default=0)
+
+    def switches_after(self, length: int) -> bool:
+        """Whether one more token brings LongRoPE's long factors, so that the text must be run anew."""
+        return length in self._switches
+
+    def separate_rows(self) -> None:
+        """Make the model's rotary embeddings treat each row of a batch as if it were alone."""
+        if self._switches or self._dynamic_after:
+            for module in self._model.modules():
+                if hasattr(module, "rope_type"):
+                    module.forward = partial(self._embed, module.forward)
+
+    def _embed(
+        self,
+        forward: Callable[..., Any],
+        x: torch.Tensor,
+        position_ids: torch.Tensor,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """The positions are (row, position), after an axis for time, height and width in M-RoPE."""
+        groups = defaultdict(list)
+        for row, last in enumerate(position_ids.movedim(-2, 0).flatten(1).amax(1).tolist()):
+            groups[self.frequencies(last + 1)].append(row)
+        outputs = []
+        for rows in groups.values():
+            if self._dynamic_after:  # it keeps the frequencies of the longest text until it sees a short one
+                forward(x, torch.zeros_like(position_ids[..., :1]), *args, **kwargs)
+            outputs.append(forward(x, position_ids[..., rows, :], *args, **kwargs))
+        if len(outputs) == 1:
+            return outputs[0]
+        order = torch.tensor([row for rows in groups.values() for row in rows]).argsort()
+        if isinstance(outputs[0], torch.Tensor):  # complex numbers in place of cosines and sines
+            return torch.cat(outputs, -3)[..., order, :, :]
+        return tuple(torch.cat(parts, -3)[..., order, :, :] for parts in zip(*outputs, strict=True))
