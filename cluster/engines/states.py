@@ -34,7 +34,7 @@ def find_states(cache: Any) -> Iterator[State]:
     """Yield all but the keys and values, in an order that is the same for every cache of a model."""
     holder = cache if isinstance(cache, dict | list) else getattr(cache, "__dict__", {})
     for key, value in list(enumerate(holder) if isinstance(holder, list) else holder.items()):
-        if key in ("keys", "values") or isinstance(value, PreTrainedConfig):
+        if key in ("keys", "values") or isinstance(value, PreTrainedConfig | type):
             continue
         if has_rows(value):
             yield State(holder, key)
