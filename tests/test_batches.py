@@ -86,11 +86,11 @@ def test_spans_that_share_prefixes_score_as_each_does_alone(models, monkeypatch)
     monkeypatch.setitem(tree._BLOCK, "cpu", 12)
     plain, model, _ = models
     random, own = Random(1), scorer.Scorer(model, opened(model))
-    shots = tuple(random.choices(range(64), k=15))
+    shots = tuple(random.choices(range(1, 64), k=15))
     for _ in range(8):
         spans, kept = [], random.choice([0, 1, 9, 15, 15])
         for _ in range(random.randint(1, 7)):
-            tokens = shots[:kept] + tuple(random.choices(range(3), k=random.choice([2, 3, 5, 40])))
+            tokens = shots[:kept] + tuple(random.choices(range(1, 4), k=random.choice([2, 3, 5, 40])))
             spans.append(Span(tokens, random.randrange(random.choice([1, max(1, kept)]), len(tokens))))
         for span, found in zip(spans, own.score(spans), strict=True):
             logits = plain(torch.tensor([span.tokens])).logits[0, span.start - 1 : -1]
@@ -175,6 +175,17 @@ def test_each_text_gets_the_rotary_frequencies_of_its_own_length(scaling, longes
     with engine._change:
         futures = [engine.submit(greedy(text[:length], 8)) for length in lengths]
     for length, future in zip(lengths, futures, strict=True):
+        assert future.result() == generated_alone(plain, text[:length], 8)
+
+
+def test_rows_stay_apart_where_a_checkpoints_own_code_scales_the_frequencies(start):
+    plain = families.build("phi3", **SCALED["longrope"][1])
+    embed, plain.model.rotary_emb = plain.model.rotary_emb.forward, torch.nn.Module()
+    plain.model.rotary_emb.forward = embed
+    engine, text = start(plain, 64), tuple(range(1, 41))
+    with engine._change:
+        futures = {length: engine.submit(greedy(text[:length], 8)) for length in (40, 5, 12)}
+    for length, future in futures.items():
         assert future.result() == generated_alone(plain, text[:length], 8)
 
 

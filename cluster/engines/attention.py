@@ -72,7 +72,9 @@ class Attention:
         step = max(1, _SCORES_AT_ONCE[key.device.type] // (rows * heads * key.shape[2]))
         outputs = [
             self._explicit(queries, key, value, mask_rows).transpose(1, 2)
-            for queries, mask_rows in zip(query.split(step, 2), mask.split(step, -2), strict=True)
+            for queries, mask_rows in zip(
+                torch.split(query, step, 2), torch.split(mask, step, -2), strict=True
+            )
         ]
         return torch.cat(outputs, 1)
 

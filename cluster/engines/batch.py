@@ -1,4 +1,4 @@
-"""The rows that a model is extending, and a way to hold them that works with any architecture."""
+"""The rows that a model is extending, and a way to hold them when prompts cannot be mixed."""
 
 from typing import Any, Protocol
 

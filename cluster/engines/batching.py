@@ -1,5 +1,6 @@
 """Picks the fastest batch that gives the model's own scores."""
 
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -10,20 +11,23 @@ from .forward import Forward
 from .loading import free_memory
 from .open_model import OpenModel
 from .padded import PaddedBatch
+from .rope import RopeScaling
 from .slots import SlotBatch
 
 MOST_ROWS = {"cpu": 64, "cuda": 256}
-_PROBE = ((5, 11, 7, 3, 9, 4), (8, 2, 6, 10, 3, 7), (12, 4, 9, 5, 2, 11))
+_PROBE = ((5, 11, 7, 3, 9, 4), (8, 2, 6, 10, 3, 7), (1, 4, 9, 5, 2, 11))
 _PROBE_PROMPTS = (2, 4, 1)  # the tokens of each row that are its prompt
 _PROBE_STEPS = 2
 
 
 def opened(model: Any) -> OpenModel | None:
     """Return the model under our own attention, if that gives the model's own scores."""
+    if not RopeScaling(model).can_separate_rows:
+        return None
     own, expected = model.config.get_text_config()._attn_implementation, _probe_logits(model)
     with suppress(Exception):  # a model that it does not suit can fail in any way
         open_model = OpenModel(model)
-        if _agrees(SlotBatch(open_model, len(_PROBE[0]), len(_PROBE), 1 << 62), expected, model.dtype):
+        if _agrees(SlotBatch(open_model, len(_PROBE[0]), len(_PROBE), sys.maxsize), expected, model.dtype):
             return open_model
     model.config._attn_implementation = own
     return None
@@ -33,11 +37,20 @@ def make_batch(model: Any, open_model: OpenModel | None, longest: int) -> Batch:
     device = model.device.type
     if open_model:
         return SlotBatch(open_model, longest, MOST_ROWS[device], free_memory(device) // 2)
-    expected = _probe_logits(model)
-    with suppress(Exception):
-        if _agrees(PaddedBatch(model, len(_PROBE[0]), len(_PROBE), 1 << 62), expected, model.dtype):
-            return PaddedBatch(model, longest, MOST_ROWS[device], free_memory(device) // 2)
+    if _can_pad(model, longest):
+        return PaddedBatch(model, longest, MOST_ROWS[device], free_memory(device) // 2)
     return PromptBatch(model, MOST_ROWS[device] // 2)
+
+
+def _can_pad(model: Any, longest: int) -> bool:
+    # Past this floor, Inkling scales each query by its index in the cache, which padding moves.
+    floor = getattr(model.config.get_text_config(), "log_scaling_n_floor", None)
+    if (floor and longest > floor) or not RopeScaling(model).can_separate_rows:
+        return False
+    with suppress(Exception):
+        batch = PaddedBatch(model, len(_PROBE[0]), len(_PROBE), sys.maxsize)
+        return _agrees(batch, _probe_logits(model), model.dtype)
+    return False
 
 
 def _probe_logits(model: Any) -> torch.Tensor:

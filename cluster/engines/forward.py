@@ -4,9 +4,15 @@ import inspect
 from typing import Any
 
 import torch
-from transformers import DynamicCache
+from transformers import DynamicCache, PreTrainedModel
 
 _CACHE_NAMES = ("cache", "cache_params", "past_key_values", "state")
+
+
+def output_layer(model: Any) -> Any:
+    """Some models with a tower leave it to the language model inside them."""
+    parts = (part for part in model.modules() if isinstance(part, PreTrainedModel))
+    return next(layer for part in parts if (layer := part.get_output_embeddings()) is not None)
 
 
 class Forward:

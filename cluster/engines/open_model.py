@@ -19,7 +19,7 @@ _OTHER_LAYERS = {"linear_attention", "conv", "mamba", "moe", "mlp"}
 
 
 class Unsupported(Exception):
-    """This way of running the model would change its scores."""
+    """The model's attention is more than `Attention` can do."""
 
 
 class OpenModel:

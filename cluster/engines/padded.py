@@ -12,15 +12,11 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from .forward import Forward
-from .open_model import Unsupported
 from .states import attention_layers, find_states
 
 
 class PaddedBatch:
     def __init__(self, model: Any, longest: int, most_rows: int, memory: int) -> None:
-        # Inkling scales its queries by their index in the cache, once that passes a floor.
-        if longest > (getattr(model.config.get_text_config(), "log_scaling_n_floor", None) or longest):
-            raise Unsupported
         self._forward = Forward(model)
         self._lengths: list[int] = []
         self._sources: list[tuple[Any, int]] = []  # for each row, the cache that holds it and its row there

@@ -22,7 +22,13 @@ class RopeScaling:
         ]
         is_dynamic = any("dynamic" in rope.get("rope_type", "") for rope in ropes)
         self._dynamic_after: int | None = config.max_position_embeddings if is_dynamic else None
-        self._model = model
+        self._scales = bool(self._switches or is_dynamic)
+        self._embeddings = [module for module in model.modules() if hasattr(module, "rope_type")]
+
+    @property
+    def can_separate_rows(self) -> bool:
+        """False for a checkpoint whose own code scales them, out of our reach."""
+        return not self._scales or bool(self._embeddings)
 
     def frequencies(self, length: int) -> int:
         """Return a number that two lengths share only if they get the same frequencies."""
@@ -36,10 +42,9 @@ class RopeScaling:
 
     def separate_rows(self) -> None:
         """Make the model's rotary embeddings treat each row of a batch as if it were alone."""
-        if self._switches or self._dynamic_after:
-            for module in self._model.modules():
-                if hasattr(module, "rope_type"):
-                    module.forward = partial(self._embed, module.forward)
+        if self._scales:
+            for module in self._embeddings:
+                module.forward = partial(self._embed, module.forward)
 
     def _embed(
         self,

@@ -9,6 +9,7 @@ import torch
 
 from ...schemas.generation import Likelihood, Span
 from .attention import Attention
+from .forward import output_layer
 from .open_model import OpenModel
 from .rope import RopeScaling
 from .tree import Pass, Tree, shared_length
@@ -23,7 +24,7 @@ class _Reached(Exception):
 
 class Scorer:
     def __init__(self, model: Any, open_model: OpenModel | None) -> None:
-        self._model, self._open_model, self._head = model, open_model, model.get_output_embeddings()
+        self._model, self._open_model, self._head = model, open_model, output_layer(model)
         self._budget = _BATCH_TOKENS[model.device.type]
         # A recurrent layer reads the tokens in their order, so it cannot take a tree.
         self._tree = Tree(open_model) if open_model and not open_model.is_recurrent else None

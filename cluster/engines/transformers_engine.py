@@ -16,6 +16,7 @@ from ...schemas.generation import Likelihood, Request, Span
 from . import sampler
 from .batch import Batch
 from .batching import MOST_ROWS, make_batch, opened
+from .forward import output_layer
 from .loading import adapt, load_model
 from .rope import RopeScaling
 from .scorer import Scorer
@@ -119,7 +120,7 @@ class TransformersEngine:
             self.progress += 1
 
         stacks = [module for module in self._model.modules() if isinstance(module, torch.nn.ModuleList)]
-        for module in (*chain(*stacks), self._model.get_output_embeddings()):
+        for module in (*chain(*stacks), output_layer(self._model)):
             module.register_forward_pre_hook(count)
 
     def _has_work(self) -> bool:
