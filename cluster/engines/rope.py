@@ -20,7 +20,7 @@ class RopeScaling:
         self._switches = [
             rope["original_max_position_embeddings"] for rope in ropes if rope.get("rope_type") == "longrope"
         ]
-        is_dynamic = any("dynamic" in rope.get("rope_type", "") for rope in ropes)
+        is_dynamic = any(rope.get("rope_type") == "dynamic" for rope in ropes)
         self._dynamic_after: int | None = config.max_position_embeddings if is_dynamic else None
         self._scales = bool(self._switches or is_dynamic)
         self._embeddings = [module for module in model.modules() if hasattr(module, "rope_type")]
