@@ -106,6 +106,15 @@ def test_vllm_scores_the_text_of_a_model_with_a_vision_tower():
         assert answer(QUESTION)[0].loglikelihoods == plain_scores(model)
 
 
+def test_a_model_that_sees_later_tokens_is_refused():
+    save(transformers.BertForMaskedLM, transformers.BertConfig(**SIZES), "model")
+    with (
+        pytest.raises(stagewise.InputError, match="not a causal language model"),
+        answering("model", "transformers"),
+    ):
+        pass
+
+
 def test_hundreds_of_special_tokens_and_stop_strings_are_taken(engine):
     """The last 44 of the tokenizer's special tokens are beyond the model's vocabulary."""
     tokenizer = small_tokenizer()

@@ -18,6 +18,17 @@ MOST_ROWS = {"cpu": 64, "cuda": 256}
 _PROBE = ((5, 11, 7, 3, 9, 4), (8, 2, 6, 10, 3, 7), (1, 4, 9, 5, 2, 11))
 _PROBE_PROMPTS = (2, 4, 1)  # the tokens of each row that are its prompt
 _PROBE_STEPS = 2
+_PROBE_PREFIX = 2
+
+
+def require_causal(model: Any) -> None:
+    """A model that sees later tokens, as BERT does, would read each answer that it is scored on."""
+    rows = torch.tensor(_PROBE, device=model.device)
+    rows[:, :_PROBE_PREFIX] = rows[0, :_PROBE_PREFIX]
+    logits = Forward(model).uncached(rows, keep=0)[:, :_PROBE_PREFIX].float()
+    changes = (logits[1:] - logits[0]).norm(dim=-1) / logits[0].norm(dim=-1)
+    if changes.median() > (1e-4 if model.dtype == torch.float32 else 5e-2):
+        raise ValueError("it is not a causal language model: what it predicts depends on later tokens")
 
 
 def opened(model: Any) -> OpenModel | None:

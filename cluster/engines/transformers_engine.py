@@ -15,7 +15,7 @@ import torch
 from ...schemas.generation import Likelihood, Request, Span
 from . import sampler
 from .batch import Batch
-from .batching import MOST_ROWS, make_batch, opened
+from .batching import MOST_ROWS, make_batch, opened, require_causal
 from .forward import output_layer
 from .loading import adapt, load_model
 from .rope import RopeScaling
@@ -96,6 +96,7 @@ class TransformersEngine:
             self._rope = RopeScaling(self._model)
             self._rope.separate_rows()
             with torch.inference_mode():
+                require_causal(self._model)
                 self._open_model = opened(self._model)
         except Exception as error:
             loaded.set_exception(error)
