@@ -1,13 +1,15 @@
 """Alpaca, ShareGPT and `messages` rows as turns."""
 
+import json
 from typing import Any
 
-from .rows import Row, structured
+from .rows import Row, as_list, structured
 
 Turns = tuple[tuple[str, str], ...]  # each a role and what it says
 TURN_FIELDS = ("messages", "conversations", "conversation")
-_ASKING = ("instruction", "prompt", "question")
-FIELDS = (*TURN_FIELDS, *_ASKING)
+QUESTION_FIELDS = ("instruction", "prompt", "question", "query", "problem", "问题")
+REPLY_FIELDS = ("output", "response", "completion", "answer", "answers", "solution", "chosen", "答案", "回答")
+FIELDS = (*TURN_FIELDS, *QUESTION_FIELDS)
 _ROLES = {
     "human": "user",
     "gpt": "assistant",
@@ -15,34 +17,115 @@ _ROLES = {
     "model": "assistant",
     "observation": "tool",
 }
-_REPLIES = ("output", "response", "completion", "answer")
+_CONTENT_FIELDS = ("content", "value", "text", "parts")
+_PART_FIELDS = ("text", "value", "content", "thinking", "refusal")
+_CALL_FIELDS = ("tool_calls", "function_call")
+_CALL_TYPES = ("tool_use", "tool_call", "function_call", "function")
+_MEDIA_TYPES = ("image", "audio", "video", "file", "document")
 
 
 def read_turns(row: Row) -> Turns | None:
-    if isinstance(given := structured(row.get(*TURN_FIELDS)), list):
-        turns = [_turn(Row(row.place, message)) for message in given]
-    elif row.get(*_ASKING) is not None and row.get(*_REPLIES) is not None:
-        asked = "\n".join(filter(None, (row.text(*_ASKING), row.text("input"))))
-        said = [*_history(row), asked, str(row.get(*_REPLIES))]
-        turns = [(("user", "assistant")[at % 2], text) for at, text in enumerate(said)]
+    """Of a preference pair, the chosen reply is the last turn."""
+    if isinstance(structured(row.get(*TURN_FIELDS)), list):
+        turns = [_turn(message) for message in messages(row, *TURN_FIELDS)]
+        if turns and turns[-1][0] != "assistant":
+            turns += read_replies(row, "chosen")
+    elif (reply := row.get(*REPLY_FIELDS)) is None:
+        return None
+    elif messages(row, *QUESTION_FIELDS):
+        turns = [*map(_turn, messages(row, *QUESTION_FIELDS)), *read_replies(row, *REPLY_FIELDS)]
+    elif len(messages(row, *REPLY_FIELDS)) > 1 and reply is row.get("chosen"):  # it repeats the question
+        turns = read_replies(row, "chosen")
+    elif row.get(*QUESTION_FIELDS) is not None:
+        asked = "\n".join(filter(None, (row.text(*QUESTION_FIELDS), row.text("input"))))
+        turns = [*_history(row), ("user", asked), *read_replies(row, *REPLY_FIELDS)]
     else:
         return None
     system = row.text("system")
     return (("system", system), *turns) if system else tuple(turns)
 
 
-def _history(row: Row) -> list[str]:
+def read_replies(row: Row, *names: str) -> list[tuple[str, str]]:
+    """The first of these fields holds a text, a message or a list of messages."""
+    if found := messages(row, *names):
+        return list(map(_turn, found))
+    reply = row.get(*names)
+    return (
+        [] if reply is None else [("assistant", row.text(*names) if isinstance(reply, str) else str(reply))]
+    )
+
+
+def messages(row: Row, *names: str) -> list[Row]:
+    """Return the messages in the first of these fields, if that is what it holds."""
+    given = structured(row.get(*names))
+    if not (given and isinstance(given, (list, dict))):
+        return []
+    found = [Row(row.place, message) for message in as_list(given)]
+    return found if names == TURN_FIELDS or found[0].get("role", "from") is not None else []
+
+
+def is_media(part: Row) -> bool:
+    kind = str(part.get("type", default=""))
+    return kind.removeprefix("input_").startswith(_MEDIA_TYPES)
+
+
+def parts(message: Row) -> list[Row]:
+    """Return the typed parts of its content."""
+    content = message.get(*_CONTENT_FIELDS)
+    return [] if isinstance(content, str) else [Row(message.place, part) for part in as_list(content or [])]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _history(row: Row) -> list[tuple[str, str]]:
     pairs = structured(row.get("history"), never_text=True) or []
     if not isinstance(pairs, list) or any(type(own) not in (list, tuple) or len(own) != 2 for own in pairs):
         raise row.error("`history` must be a list of pairs, each a question and its reply")
-    return [str(text) for pair in pairs for text in pair]
+    return [turn for asked, reply in pairs for turn in (("user", str(asked)), ("assistant", str(reply)))]
 
 
 def _turn(message: Row) -> tuple[str, str]:
     role = message.text("role", "from").lower()
     if not role:
         raise message.lacks("a `role` or `from` in each turn")
-    content: Any = message.get("content", "value")
-    if isinstance(content, list):
-        return _ROLES.get(role, role), "".join(Row(message.place, part).text("text") for part in content)
-    return _ROLES.get(role, role), message.text("content", "value")
+    content, calls = message.get(*_CONTENT_FIELDS), message.get(*_CALL_FIELDS)
+    if content is None and not calls:
+        raise message.lacks("a `content` or `value` in each turn")
+    if content is None or isinstance(content, (list, dict)):
+        text = "".join(map(_part_text, parts(message)))
+    else:
+        text = message.text(*_CONTENT_FIELDS)
+    if calls:
+        called = [_call_text(Row(message.place, call)) for call in as_list(structured(calls))]
+        text = "\n".join(filter(None, (text, *called)))
+    return _ROLES.get(role, role), text
+
+
+def _part_text(part: Row) -> str:
+    if isinstance(part.value, str):
+        return _whole(part, part.value)
+    if is_media(part):
+        return ""
+    if isinstance(part.get(*_PART_FIELDS), str):
+        return part.text(*_PART_FIELDS)
+    if part.get("type") in _CALL_TYPES:
+        return _call_text(part)
+    if isinstance(part.get("content"), list):  # a tool's result
+        return "".join(map(_part_text, parts(part)))
+    raise part.lacks("a `text` or `value` in each part of a turn")
+
+
+def _call_text(call: Row) -> str:
+    """A call's id is drawn at random, so it is left out."""
+    given = call.get("function", "value", default=call.value)
+    if isinstance(given, dict):
+        ignored = ("id", "call_id", "type")
+        given = {key: structured(value) for key, value in given.items() if key not in ignored and value}
+    return _whole(call, as_text(given))
+
+
+def _whole(row: Row, text: str) -> str:
+    """As `Row.text` gives it."""
+    return Row(row.place, {"text": text}).text("text")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..schemas import conversations
 from ..schemas.errors import InputError
+from ..schemas.examples import read_example
 from ..schemas.rows import Row, field_name
 from .listing import list_files
 from .reader import RECORD_ENDINGS, read_lines, read_rows
@@ -16,12 +17,13 @@ ENDINGS = (*RECORD_ENDINGS, ".txt", ".md")  # of the files that count in a folde
 MAX_CHARACTERS = 32 << 20  # of one document
 _BATCH_CHARACTERS = 1 << 19
 _TEXT_FIELDS = ("text", "content", "document", "body", "code", "文本", "内容", "正文")
+_EXAMPLE_FIELDS = (*conversations.FIELDS, "chosen")
 
 
 class Document(NamedTuple):
     file: int
     position: int  # in that file
-    text: str
+    text: str  # an `Example`, if the row is one
     row: Row
 
     @property
@@ -49,7 +51,7 @@ class Corpus:
         path = self.files[file]
         names = _TEXT_FIELDS if self.field is None else (field_name(self.field),)
         if split_name(path)[1] in RECORD_ENDINGS:
-            keys = (*names, *conversations.FIELDS) if self.field is None else names
+            keys = (*names, *_EXAMPLE_FIELDS) if self.field is None else names
             found = (_text(row, names) for row in read_rows(path, self.encoding, keys, may_be_empty=True))
         else:
             place = "" if self.split == "files" else f", {self.split[:-1]} {{}}"
@@ -86,10 +88,18 @@ def _text(row: Row, names: tuple[str, ...]) -> tuple[str, Row]:
     if isinstance(row.value, str):
         line, row = row.line, Row(row.place, {names[0]: row.value})
         row.line = line
-    if row.get(*names) is not None:
-        return row.text(*names), row
-    if names is _TEXT_FIELDS and (turns := conversations.read_turns(row)):
-        return "\n".join(text for _, text in turns), row
+    text = row.text(*names)
+    if names is _TEXT_FIELDS and row.get(*_EXAMPLE_FIELDS) is not None:
+        try:
+            example = read_example(row, text)
+        except InputError:
+            if not text:  # beside a text, a field of such a name may mean something else
+                raise
+        else:
+            if example is not None:
+                return example, row
+    if text or row.get(*names) is not None:
+        return text, row
     raise row.lacks(f"a text in `{names[0]}` (or in the field that --field names)")
 
 

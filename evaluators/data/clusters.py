@@ -19,13 +19,46 @@ def unit_rows(vectors: Array, standardize: bool) -> Array:
     return vectors
 
 
-def semantic_copies(vectors: Array, threshold: float, seed: int) -> Copies:
+def semantic_copies(vectors: Array, threshold: float | None, seed: int, wanted: int = 0) -> Copies:
+    """Without a threshold, take one that gives at least the `wanted` number of copies."""
+    count = len(vectors)
+    _, nearest = _clustered(vectors, min(count // _CLUSTER_SIZE, int(count**0.5)), 2, seed)
+    order = np.argsort(nearest.ravel(), kind="stable")
+    ends = np.cumsum(np.bincount(nearest.ravel()))
+    clusters = np.split(order // nearest.shape[1], ends[:-1])
+    closest = _closest(vectors, clusters)
+    if threshold is not None:
+        return _unchained(vectors, closest, threshold, clusters, nearest)
+    ranked, rank = np.sort(closest.similarity)[::-1], max(wanted, 1)
+    while True:
+        copies = _unchained(vectors, closest, ranked[min(rank, count) - 1], clusters, nearest)
+        lacking = wanted - int((copies.original >= 0).sum())
+        if lacking <= 0 or rank >= count:
+            return copies
+        rank += max(2 * lacking, count // 50)
+
+
+def _unchained(
+    vectors: Array, closest: Copies, threshold: float, clusters: list[Array], nearest: Array
+) -> Copies:
+    """A text whose closest one goes is a copy only if it is also close to one that stays."""
+    original = np.where(closest.similarity >= threshold, closest.original, -1)
+    similarity = closest.similarity.copy()
+    for text in np.flatnonzero(original >= 0):
+        if original[original[text]] >= 0:
+            others = np.unique(np.concatenate([clusters[cluster] for cluster in nearest[text]]))
+            others = others[(others < text) & (original[others] < 0)]
+            alike = np.minimum((vectors[others] @ vectors[text]).round(5), 1)
+            similarity[text] = alike.max(initial=-1)
+            original[text] = others[alike.argmax()] if len(others) and similarity[text] >= threshold else -1
+    return Copies(original, similarity, closest.is_exact)
+
+
+def _closest(vectors: Array, clusters: list[Array]) -> Copies:
     """Compare each text with the earlier ones of its two nearest clusters, a block at a time."""
     count = len(vectors)
     copies = Copies(np.full(count, -1), np.full(count, -1.0), np.zeros(count, bool))
-    _, nearest = _clustered(vectors, min(count // _CLUSTER_SIZE, int(count**0.5)), 2, seed)
-    order = np.argsort(nearest.ravel(), kind="stable")
-    for members in np.split(order // nearest.shape[1], np.flatnonzero(np.diff(nearest.ravel()[order])) + 1):
+    for members in clusters:
         for start in range(0, len(members), _BLOCK):
             own = members[start : start + _BLOCK]
             for first in range(0, start + 1, _BLOCK):
@@ -37,7 +70,6 @@ def semantic_copies(vectors: Array, threshold: float, seed: int) -> Copies:
                 better = similarity > copies.similarity[own]
                 copies.original[own[better]] = others[best[better]]
                 copies.similarity[own[better]] = similarity[better]
-    copies.original[copies.similarity < threshold] = -1
     return copies
 
 

@@ -9,64 +9,92 @@ import numpy as np
 
 from ...schemas.workers import Mapper
 from ..arrays import Array
+from .likeness import Likeness
 from .shingles import Banding, sketch
 
-_SHINGLES_AT_ONCE = 1 << 20
 _NEIGHBOURS = 2  # earlier texts of its bucket that a text is compared with, besides the first
+_TEMPLATE = 5  # this many different questions that are all alike fill in a template
 
 
 class Copies(NamedTuple):
-    """For each text, the earlier one that it copies, or -1, and how alike the two are."""
+    """For each text, the earlier one that it copies and that is no copy, or -1, and how alike the two are."""
 
     original: Array
     similarity: Array
-    is_exact: Array
+    is_exact: Array  # it repeats an earlier text, which is its original unless that is a near copy
 
 
 def find_copies(batches: Iterable[Sequence[str]], threshold: float, mapper: Mapper = map) -> Copies:
     """Shingles and bands wait on disk, so memory holds a few numbers for each text."""
     banding = Banding.suiting(threshold)
-    with TemporaryFile() as shingle_file, TemporaryFile() as key_file:
-        exact, counts = bytearray(), []
+    with TemporaryFile() as shingle_file, TemporaryFile() as key_file, TemporaryFile() as outline_file:
+        exact, held = bytearray(), []
         for found in mapper(partial(sketch, banding), batches):
             exact += found.exact
-            counts.append(found.sizes)
+            held.append((found.sizes, found.symbols, found.parts))
             shingle_file.write(found.shingles.data)
-            key_file.write(found.keys.tobytes())
-        sizes = np.concatenate(counts)
+            key_file.write(found.keys.data)
+            outline_file.write(found.outlines.data)
+        sizes, symbols, parts = map(np.concatenate, zip(*held, strict=True))
         _, firsts, kinds = np.unique(np.frombuffer(exact, "V16"), return_index=True, return_inverse=True)
-        is_exact = firsts[kinds] != np.arange(len(sizes))
-        copies = Copies(np.where(is_exact, firsts[kinds], -1), is_exact.astype(float), is_exact)
-        if len(open_to := np.flatnonzero(~is_exact & (sizes > 0))) > 1:
-            bands = _bands(_mapped(key_file, np.uint64), banding.bands, list(map(len, counts)))
-            _match(bands, open_to, _Sets(_mapped(shingle_file, np.uint32), sizes), threshold, copies)
+        firsts = firsts[kinds]
+        is_exact = firsts != np.arange(len(parts))
+        copies = Copies(np.full(len(parts), -1), np.zeros(len(parts)), is_exact)
+        if sizes.any():
+            likeness = Likeness(_mapped(shingle_file, np.uint32), sizes, symbols, parts, threshold)
+            texts = np.flatnonzero(~is_exact & (likeness.totals > 0))
+            ends = banding.bands * np.cumsum([len(batch_parts) for *_, batch_parts in held])
+            keys = [
+                own.reshape(banding.bands, -1) for own in np.split(_mapped(key_file, np.uint64), ends[:-1])
+            ]
+            bands = _Bands(keys, _mapped(outline_file, np.uint64).reshape(len(parts), -1), texts)
+            _match(bands, texts, likeness, copies)
+            _unchain(bands, texts, likeness, copies)
+    repeats = np.flatnonzero(is_exact)
+    firsts = firsts[repeats]
+    stays = copies.original[firsts] < 0
+    copies.original[repeats] = np.where(stays, firsts, copies.original[firsts])
+    copies.similarity[repeats] = np.where(stays, 1, copies.similarity[firsts])
     return copies
 
 
-class _Sets:
-    def __init__(self, shingles: Array, sizes: Array) -> None:
-        self._shingles, self.sizes, self._starts = shingles, sizes, np.cumsum(sizes) - sizes
+class _Bands:
+    """Yields each band's keys. Examples share a key only if they agree where their outlines say they must."""
 
-    def jaccard(self, left: Array, right: Array) -> Array:
-        totals = self.sizes[left] + self.sizes[right]
-        shared = np.zeros(len(left))
-        cuts = np.flatnonzero(np.diff(np.cumsum(totals) // _SHINGLES_AT_ONCE)) + 1
-        for some in np.split(np.arange(len(left)), cuts) if len(left) else ():
-            both = np.concatenate([self._tagged(left[some]), self._tagged(right[some])])
-            both.sort(kind="stable")  # two sorted runs, which this merges
-            shared[some] = np.bincount(both[1:][both[1:] == both[:-1]] >> 32, minlength=len(some))
-        return np.asarray(shared / (totals - shared))
+    def __init__(self, batches: list[Array], outlines: Array, texts: Array) -> None:
+        self._batches = batches
+        self._fixed, questions, self._replies = outlines.T
+        examples = texts[self._fixed[texts] != 0]
+        self._has_examples = len(examples) > 0
+        if self._has_examples:
+            # In a template, the little that differs is the question, so all of the question must agree.
+            is_templated = np.zeros(len(questions), bool)
+            for keys in self:
+                is_templated[examples] |= _is_crowded(keys[examples], questions[examples])
+            asked = np.where(np.isin(questions, questions[is_templated]), questions, 0)
+            self._fixed, self._replies = self._fixed + asked, self._replies + asked
 
-    def _tagged(self, texts: Array) -> Array:
-        sizes = self.sizes[texts]
-        places = np.repeat(self._starts[texts] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        tagged: Array = np.repeat(np.arange(len(texts)) << 32, sizes) | self._shingles[places]
-        return tagged
+    def __iter__(self) -> Iterator[Array]:
+        for band in range(len(self._batches[0])):
+            keys = np.concatenate([batch[band] for batch in self._batches])
+            yield keys + self._fixed if self._has_examples else keys
+        if self._has_examples:
+            yield np.where(self._replies == 0, keys, self._replies)
 
 
-def _match(bands: Iterator[Array], open_to: Array, sets: _Sets, threshold: float, copies: Copies) -> None:
+def _is_crowded(keys: Array, questions: Array) -> Array:
+    """Return whether each one's bucket holds as many different questions as a template does."""
+    ordered = np.sort(keys)
+    full = ordered[_TEMPLATE - 1 :][ordered[_TEMPLATE - 1 :] == ordered[: 1 - _TEMPLATE]]
+    places = np.flatnonzero(np.isin(keys, full))
+    _, distinct = np.unique(keys[places] ^ questions[places], return_index=True)
+    buckets, counts = np.unique(keys[places[distinct]], return_counts=True)
+    return np.isin(keys, buckets[counts >= _TEMPLATE])
+
+
+def _match(bands: _Bands, open_to: Array, likeness: Likeness, copies: Copies) -> None:
     """A text is compared with a few of each bucket, and only until it has a match, so time stays linear."""
-    count, tried = len(sets.sizes), np.zeros(0, np.int64)
+    count, tried = len(copies.original), np.zeros(0, np.int64)
     for keys in bands:
         texts = open_to[np.argsort(keys[open_to])]
         is_same = np.diff(keys[texts]) == 0
@@ -82,28 +110,44 @@ def _match(bands: Iterator[Array], open_to: Array, sets: _Sets, threshold: float
         pairs = np.setdiff1d(np.concatenate([texts[at] * count + texts[each] for each in earlier]), tried)
         tried = np.append(tried, pairs)[-2 * count :]
         copy, original = np.divmod(pairs, count)
-        fewer, more = np.sort([sets.sizes[copy], sets.sizes[original]], axis=0)
-        copy, original = copy[fewer >= threshold * more], original[fewer >= threshold * more]
-        similarity = sets.jaccard(copy, original)
-        found = np.flatnonzero(similarity >= threshold)[::-1]  # so that the earliest is written last
+        similarity = likeness.of_copies(copy, original)
+        found = np.flatnonzero(similarity)[::-1]  # so that the earliest is written last
         copies.original[copy[found]], copies.similarity[copy[found]] = original[found], similarity[found]
-    # Where a copy's original is itself a copy, name the text that stays, if that is as alike as required.
-    chained = np.flatnonzero(
-        (copies.original >= 0) & (copies.original[copies.original] >= 0) & ~copies.is_exact
-    )
+
+
+def _unchain(bands: _Bands, open_to: Array, likeness: Likeness, copies: Copies) -> None:
+    """A text whose match is itself a copy goes only if it also copies a text that stays."""
+    chained = np.flatnonzero((copies.original >= 0) & (copies.original[copies.original] >= 0))
     roots = copies.original[chained]
     while (is_copy := copies.original[roots] >= 0).any():
         roots[is_copy] = copies.original[roots[is_copy]]
-    similarity = sets.jaccard(chained, roots)
-    near = similarity >= threshold
-    copies.original[chained[near]], copies.similarity[chained[near]] = roots[near], similarity[near]
+    copies.similarity[chained] = similarity = likeness.of_copies(chained, roots)
+    copies.original[chained] = np.where(similarity > 0, roots, -1)
+    if not len(undecided := chained[similarity == 0]):
+        return
+    # Whether one of the others stays depends on those before it, so they take turns.
+    texts = open_to[copies.original[open_to] < 0]
+    is_near = np.zeros(len(texts), bool)
+    for keys in bands:
+        is_near |= np.isin(keys[texts], keys[undecided])
+    texts = texts[is_near]
+    buckets = [
+        np.unique(keys[texts], return_inverse=True)[1] + at * len(texts) for at, keys in enumerate(bands)
+    ]
+    staying = np.full((len(buckets) * len(texts), 1 + _NEIGHBOURS), -1)  # each bucket's first, and its latest
+    for text, own, is_undecided in zip(texts, np.transpose(buckets), np.isin(texts, undecided), strict=True):
+        members = staying[own]
+        if is_undecided:
+            others = np.unique(members[members >= 0])
+            similarity = likeness.of_copies(np.full(len(others), text), others)
+            if similarity.any():
+                copies.original[text], copies.similarity[text] = others[similarity.argmax()], similarity.max()
+                continue
+        members[members[:, 0] < 0, 0] = text
+        members[:, 1:-1], members[:, -1] = members[:, 2:], text
+        staying[own] = members
 
 
 def _mapped(file: IO[bytes], kind: type) -> Array:
     file.flush()
     return np.asarray(np.memmap(file, kind, "r"))
-
-
-def _bands(keys: Array, bands: int, batch_sizes: list[int]) -> Iterator[Array]:
-    batches = [part.reshape(bands, -1) for part in np.split(keys, bands * np.cumsum(batch_sizes)[:-1])]
-    return (np.concatenate([batch[band] for batch in batches]) for band in range(bands))

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from ..scripts import UNSPACED
 
-GAP, LETTER, WORD = 0, 1, 2  # a character of an unspaced script is a word by itself
+# A sign is `-` or `!`: a symbol in `-1` and `!=`, and punctuation in prose.
+# A character of an unspaced script is a word by itself.
+GAP, SIGN, SYMBOL, LETTER, WORD = range(5)
 _ASCII_GAPS = bytes(code for code in range(128) if not chr(code).isalnum())
 _BLOCK = 256
 _UNSPACED = re.compile(f"[{UNSPACED}]")
@@ -46,14 +48,20 @@ def all_bare(texts: Sequence[str]) -> list[bytes]:
     """Return only the letters and digits of each, in UTF-8. Those beyond ASCII share one pass of numpy."""
     plain = list(map(folded, texts))
     points = codes("\0".join(text.replace("\0", "") for text in plain if not text.isascii()))
-    kept = points.compress((kinds(points) != GAP) | (points == 0))
+    kept = points.compress((kinds(points) >= LETTER) | (points == 0))
     others = iter(str(kept.data, "utf-32-le").encode().split(b"\0"))
     return [text.encode().translate(None, _ASCII_GAPS) if text.isascii() else next(others) for text in plain]
 
 
 @cache
 def _block(block: int) -> list[int]:
-    return [
-        GAP if unicodedata.category(char)[0] not in "LMN" else WORD if _UNSPACED.match(char) else LETTER
-        for char in map(chr, range(block * _BLOCK, (block + 1) * _BLOCK))
-    ]
+    return [_kind(chr(code)) for code in range(block * _BLOCK, (block + 1) * _BLOCK)]
+
+
+def _kind(char: str) -> int:
+    category = unicodedata.category(char)
+    if category[0] in "LMN":
+        return WORD if _UNSPACED.match(char) else LETTER
+    if category in ("Sm", "Sc") or char in "*/%&^":
+        return SYMBOL
+    return SIGN if char in "-!" else GAP

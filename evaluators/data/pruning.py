@@ -11,7 +11,7 @@ from .copies import Copies
 
 UNRANKED = "too short to rank"
 _USUAL_KEEP = 0.5
-_THRESHOLDS = {"duplicates": 0.5, "semdedup": 0.95}
+_THRESHOLDS = {"duplicates": 0.8, "semdedup": 0.95}
 
 
 class Evidence(Protocol):
@@ -79,9 +79,8 @@ class Pruning:
             places, vectors = self._embedded()
             if not len(places):
                 return
-            copies = semantic_copies(
-                vectors, self._settings.threshold or (-1 if fills_share else threshold), self._seed
-            )
+            is_open = fills_share and self._settings.threshold is None
+            copies = semantic_copies(vectors, None if is_open else threshold, self._seed, self._quota())
             self.scores[places] = np.where(copies.similarity > -1, copies.similarity, np.nan)
         # A copy of a text that an earlier step dropped may be the last of its kind.
         found = np.flatnonzero(

@@ -2,13 +2,15 @@
 
 import hashlib
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from ...schemas.examples import SETTING_ROLES, Example, written_turns
 from ..arrays import Array
 from . import letters
+from .outlines import Outline, outline
 
 _MISS = 0.004  # the chance that a pair exactly at the threshold shares no band
 _MOST_HASHES = 160
@@ -31,19 +33,37 @@ class Banding(NamedTuple):
 
 
 class Sketch(NamedTuple):
+    """A plain text is one part. An example's first part is its setting, and each other turn is one more."""
+
     exact: bytes  # 16 for each text
-    sizes: Array  # how many shingles each text has
-    shingles: Array  # each text's, sorted, one text after another
+    outlines: Array  # by text and field of `Outline`; zeros for a plain text
+    parts: Array  # how many each text has
+    sizes: Array  # how many shingles each part has
+    symbols: Array  # a hash of each part's symbols
+    shingles: Array  # each part's, sorted, one part after another
     keys: Array  # by band and text
 
 
 def sketch(banding: Banding, texts: Sequence[str]) -> Sketch:
-    owners, shingles = _shingles(texts)
-    sizes = np.bincount(owners, minlength=len(texts))
-    exact = b"".join(hashlib.sha256(text.encode(errors="replace")).digest()[:16] for text in texts)
+    parts: list[str] = []
+    exact, counts = [], np.ones(len(texts), np.int32)
+    outlines = np.zeros((len(texts), len(Outline._fields)), np.uint64)
+    for at, text in enumerate(texts):
+        if turns := text.turns if isinstance(text, Example) else written_turns(text):
+            setting = "\n".join(said for role, said in turns if role in SETTING_ROLES)
+            own = [said for role, said in turns if role not in SETTING_ROLES]
+            parts += [setting, *own]
+            counts[at], outlines[at] = 1 + len(own), np.frombuffer(b"".join(outline(turns)), np.uint64)
+        else:
+            parts.append(text)
+        content = "\0".join(chain.from_iterable(text.turns)) if isinstance(text, Example) else text
+        exact.append(hashlib.sha256(content.encode(errors="replace")).digest()[:16])
+    owners, shingles, symbols = _shingles(parts)
+    sizes = np.bincount(owners, minlength=len(parts))
+    totals = np.add.reduceat(sizes, np.cumsum(counts) - counts)
     keys = np.zeros((banding.bands, len(texts)), np.uint64)
-    keys[:, sizes > 0] = _band_keys(banding, shingles, sizes[sizes > 0])
-    return Sketch(exact, sizes, shingles, keys)
+    keys[:, totals > 0] = _band_keys(banding, shingles, totals[totals > 0])
+    return Sketch(b"".join(exact), outlines, counts, sizes, symbols, shingles, keys)
 
 
 def mixed(values: Array) -> Array:
@@ -52,14 +72,20 @@ def mixed(values: Array) -> Array:
     return values
 
 
-def _shingles(texts: Sequence[str]) -> tuple[Array, Array]:
+def _shingles(texts: Sequence[str]) -> tuple[Array, Array, Array]:
+    """Return each shingle's text, the shingles, and a hash of each text's symbols. A symbol is a word."""
     plain = [letters.folded(text) for text in texts]
     points = letters.codes(" " + " ".join(plain) + " ")
     kinds = letters.kinds(points)
+    signs = np.flatnonzero(kinds == letters.SIGN)
+    before, after = kinds[signs - 1], kinds[signs + 1]
+    is_symbol = (after == letters.SYMBOL) | ((after == letters.LETTER) & (before < letters.LETTER))
+    kinds[signs] = np.where(is_symbol, letters.SYMBOL, letters.GAP)
+    symbols = np.zeros(len(texts), np.uint32)
     is_joined = (kinds[1:] == letters.LETTER) & (kinds[:-1] == letters.LETTER)
     starts = np.flatnonzero((kinds[1:] != letters.GAP) & ~is_joined)
     if not len(starts):
-        return np.zeros(0, np.int64), np.zeros(0, np.uint32)
+        return np.zeros(0, np.int64), np.zeros(0, np.uint32), symbols
     # A word's hash is the sum of a hash of each character with the one before it, so that order counts.
     parts = points[1:] * np.uint32(0x9E3779B1) + points[:-1] * is_joined * np.uint32(0x85EBCA77)
     parts ^= parts >> np.uint32(15)
@@ -69,6 +95,9 @@ def _shingles(texts: Sequence[str]) -> tuple[Array, Array]:
     words = np.add.reduceat(parts, starts, dtype=np.uint32).astype(np.uint64)
     counts = np.diff(np.searchsorted(starts, np.cumsum([0, *(len(text) + 1 for text in plain)])))
     owners = np.repeat(np.arange(len(texts), dtype=np.uint64), counts)
+    places = np.flatnonzero(kinds[1:].take(starts) == letters.SYMBOL)
+    ranks = np.arange(len(places)) - np.searchsorted(owners[places], owners[places])  # so that order counts
+    np.add.at(symbols, owners[places], mixed(words[places] + ranks.astype(np.uint64)).astype(np.uint32))
     runs, is_whole = words.copy(), np.zeros(len(words), bool)
     for ahead in (1, 2):
         runs *= _PRIME
@@ -77,7 +106,7 @@ def _shingles(texts: Sequence[str]) -> tuple[Array, Array]:
     is_whole[(np.cumsum(counts) - counts)[counts > 0]] = True  # a text of one or two words is one shingle
     both = np.sort((owners << np.uint64(32) | mixed(runs) >> np.uint64(32))[is_whole])
     both = both[np.append(True, both[1:] != both[:-1])]
-    return (both >> np.uint64(32)).astype(np.int64), both.astype(np.uint32)
+    return (both >> np.uint64(32)).astype(np.int64), both.astype(np.uint32), symbols
 
 
 def _band_keys(banding: Banding, shingles: Array, sizes: Array) -> Array:

@@ -93,7 +93,7 @@ class RankingSettings:
     )
     threshold: Share | None = Field(
         default=None,
-        description="Similarity of a copy. By default 0.5 for duplicates, and 0.95 for semdedup.",
+        description="Similarity of a copy. By default 0.8 for duplicates, and 0.95 for semdedup.",
     )
     prefix: PositiveInt = Field(
         default=32, description="For memorization: tokens shown, and tokens compared."
