@@ -14,6 +14,7 @@ from ..evaluators.language import cloze
 from ..evaluators.statistics import bounded_mean
 from ..report.progress import Progress
 from ..schemas.errors import InputError
+from ..schemas.examples import whole_text
 from ..schemas.results import Result
 from ..schemas.settings.data import OverlapSettings
 from ..storage import items
@@ -33,12 +34,17 @@ _LISTED = 20
 def run(settings: OverlapSettings) -> Result:
     corpus = Corpus.find(settings.corpus, settings)
     items.check_target(settings.items, settings.benchmark, *corpus.files)
+    if os.path.isdir(settings.benchmark):
+        items.check_target(settings.items, *(part.path for part in find_parts(str(settings.benchmark))))
     sought = list(islice(_probes(settings), settings.limit))
-    parts = [(at, part, text) for at, probe in enumerate(sought) for part, text in probe.parts.items()]
+    parts = [
+        (at, part.name, (part.text, part.answer)) for at, probe in enumerate(sought) for part in probe.parts
+    ]
     if not parts:
         raise InputError(f"{settings.benchmark} has no item that is long enough to look for")
     texts = {text: at for at, text in enumerate(dict.fromkeys(text for *_, text in parts))}
-    best, copies, count = _search(corpus, Index(list(texts), settings.threshold), settings)
+    index = Index([text for text, _ in texts], settings.threshold, [answer for _, answer in texts])
+    best, copies, count = _search(corpus, index, settings)
     lines = [
         probe.fields | dict.fromkeys(_COLUMNS) | {"item": probe.name, "item_key": probe.key, "documents": 0}
         for probe in sought
@@ -84,7 +90,7 @@ def _search(
     def texts() -> Iterator[str]:
         for document in corpus:
             documents.append(document)
-            yield document.text
+            yield whole_text(document.text)
 
     def batches() -> Iterator[list[str]]:
         for batch in in_batches(texts()):

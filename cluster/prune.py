@@ -6,21 +6,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import isnan
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
 from ..evaluators.data.pruning import UNRANKED, Pruning
 from ..schemas import tables
-from ..schemas.errors import InputError
 from ..schemas.results import Metric, Result
 from ..schemas.settings.data import PruneSettings
 from ..storage import items
 from ..storage.kept import Kept
 from ..storage.register import Register
 from ..storage.run_folder import open_folder, result_name
+from . import shown_copies
 from .documents import find_corpus
-from .evidence import CorpusEvidence
+from .own_text import OwnTextEvidence
 
 
 def run(settings: PruneSettings) -> Result:
@@ -31,10 +30,10 @@ def run(settings: PruneSettings) -> Result:
 def _prune(register: Register, settings: PruneSettings) -> Result:
     corpus = register.corpus
     kept = None if settings.kept is None else Kept(corpus, str(settings.kept))
-    if settings.kept and settings.items and Path(settings.kept).resolve() == Path(settings.items).resolve():
-        raise InputError("--kept and --items name the same file")
     folder = open_folder(settings.out, settings.model or settings.corpus)
-    evidence = CorpusEvidence(register, replace(settings, out=folder.location))
+    if kept:
+        kept.check_spares(settings.items, settings.model)
+    evidence = OwnTextEvidence(register, replace(settings, out=folder.location))
     pruning = Pruning(evidence, settings.by, settings.keep, settings, settings.seed)
     described = evidence.described | {"by": list(settings.by), "keep": pruning.keep}
     recorded = ("corpus", "field", "split", "part", "threshold", "prefix", "seed", "limit")
@@ -81,6 +80,7 @@ def _prune(register: Register, settings: PruneSettings) -> Result:
             "kept": staying,
             "unranked": reasons.pop(UNRANKED, 0),
             "dropped": dict(reasons.most_common()),
+            "copies_shown": shown_copies.choose(pruning, corpus, list(map(len, flags))),
         },
         folder=folder.location,
         _read=partial(folder.read_table, name),
@@ -97,4 +97,5 @@ def _notes(result: Result, settings: PruneSettings) -> Iterator[str]:
         yield f"{found['unranked']:,} are kept unranked: too short, or in a script that the model lacks."
     if settings.keep and found["kept"] - found["unranked"] > settings.keep * result.count + 1:
         yield "There are too few copies to reach --keep. Add a score, as in --by duplicates,perplexity."
+    yield from shown_copies.notes(found["copies_shown"])
     yield f"Wrote {settings.kept}." if settings.kept else "Pass --kept FILE to write the kept documents."

@@ -13,12 +13,13 @@ from ..evaluators.data.pruning import Pruning
 from ..schemas.errors import InputError
 from ..schemas.results import Metric, Result
 from ..schemas.settings.data import PruneSettings, PruneStudySettings
-from ..schemas.training import Recipe, Trial
+from ..schemas.training import Lesson, Recipe, Trial
 from ..storage.corpus import Corpus
 from ..storage.register import Register
 from ..storage.run_folder import open_folder
 from . import results
 from .evidence import SHORTEST, CorpusEvidence
+from .own_text import OwnTextEvidence
 from .training.lessons import Lessons, find_start, read_lessons, text_of
 from .training.trials import Trials
 
@@ -113,12 +114,18 @@ def _evidence(
     lessons: Lessons, path: str, spool: IO[bytes], scorer: str, out: str, settings: PruneStudySettings
 ) -> CorpusEvidence:
     """The training documents alone are ranked, just as `prune` would rank them."""
-    results.write_items(path, [{"text": text_of(lesson)} for lesson in lessons.training])
+    results.write_items(path, map(_as_row, lessons.training))
     shared = {name: getattr(settings, name) for name in ("address", "quiet", "prefix", "trust_remote_code")}
-    return CorpusEvidence(
+    return OwnTextEvidence(
         Register(Corpus([path], None, "files", "utf-8"), None, spool),
         PruneSettings(model=scorer, corpus=path, by=["random"], out=out, **shared),
     )
+
+
+def _as_row(lesson: Lesson) -> dict[str, Any]:
+    if isinstance(lesson, str):
+        return {"text": lesson}
+    return {"messages": [{"role": role, "content": text} for role, text in lesson]}
 
 
 def _kept_sets(evidence: CorpusEvidence, settings: PruneStudySettings) -> dict[float, Array]:

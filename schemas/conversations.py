@@ -49,10 +49,13 @@ def read_replies(row: Row, *names: str) -> list[tuple[str, str]]:
     """The first of these fields holds a text, a message or a list of messages."""
     if found := messages(row, *names):
         return list(map(_turn, found))
-    reply = row.get(*names)
-    return (
-        [] if reply is None else [("assistant", row.text(*names) if isinstance(reply, str) else str(reply))]
-    )
+    if (reply := row.get(*names)) is None:
+        return []
+    if reply is row.get("answers"):  # any of them is right; SQuAD has them under `text`
+        reply = structured(reply)
+        while isinstance(reply, (list, dict)):
+            reply = reply.get("text", str(reply)) if isinstance(reply, dict) else next(iter(reply), "")
+    return [("assistant", _whole(row, str(reply)))]
 
 
 def messages(row: Row, *names: str) -> list[Row]:
@@ -128,4 +131,4 @@ def _call_text(call: Row) -> str:
 
 def _whole(row: Row, text: str) -> str:
     """As `Row.text` gives it."""
-    return Row(row.place, {"text": text}).text("text")
+    return text if text.isascii() else Row(row.place, {"text": text}).text("text")

@@ -2,21 +2,44 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from typing import Self
 
 from . import conversations
 from .conversations import Turns, as_text
-from .rows import Row
+from .rows import Row, field_names
 
 SETTING_ROLES = ("system", "developer")  # what is said before the question, and often to every row
 REPLY_ROLES = ("assistant", "function_call", "rejected")
-_GIVEN_FIELDS = (
-    *("context", "contexts", "passage", "paragraph", "article", "story", "documents", "table", "schema"),
-    *("choices", "options", "a", "b", "c", "d", "e", "文章", "材料", "选项"),
+_GIVEN_FIELDS = frozenset(
+    (
+        *conversations.QUESTION_FIELDS,
+        *(
+            "input",
+            "text",
+            "content",
+            "document",
+            "body",
+            "code",
+            "context",
+            "contexts",
+            "passage",
+            "passages",
+        ),
+        *("documents", "table", "schema", "choices", "options", *"abcde", "文本", "内容", "正文", "选项"),
+    )
 )
+_RESULT_FIELDS = (*conversations.REPLY_FIELDS, "code", "summary", "translation", "target")  # of a text
+FIELDS = frozenset((*conversations.FIELDS, *_RESULT_FIELDS))  # a row with none of them is no example
 _MEDIA_FIELDS = ("image", "images", "video", "videos", "audio", "audios")
-_VERDICT_FIELDS = ("rejected", "label", "kto_tag")
-_OTHER_FIELDS = (*_GIVEN_FIELDS, *_MEDIA_FIELDS, *_VERDICT_FIELDS, "tools")
+_LABEL_FIELDS = ("label", "kto_tag")
+_READ_FIELDS = (*conversations.TURN_FIELDS, "system", "history")
+# Any other field counts if it holds prose, unless its name says that it only describes the row.
+_PROSE = re.compile(r"[a-zA-Z]\S*\s+\S+\s+\S+\s+[a-zA-Z]|[^\0-\x7f]{6}")
+_ABOUT_THE_ROW = re.compile(
+    "(^|_)(id|url|note|tag)s?$|source|origin|meta|categor|topic|subject|dataset|file|time|date|author|licen|"
+    "comment|来源|类别|分类|时间|备注"
+)
 
 # How chat templates and people open each turn of a conversation that is written out as one text.
 _ASKS = "user|human|instruction|question|用户|问题"
@@ -41,34 +64,70 @@ class Example(str):
         return example
 
 
+def turns_of(text: str) -> Turns | None:
+    """Return None for plain text."""
+    return text.turns if isinstance(text, Example) else _written_turns(text)
+
+
 def whole_text(text: str) -> str:
-    """With an example's passage, choices and rejected reply."""
-    return "\n".join(said for _, said in text.turns) if isinstance(text, Example) else text
+    """With an example's passage, choices and rejected reply. Its setting comes last."""
+    if not isinstance(text, Example):
+        return text
+    return "\n".join(said for _, said in sorted(text.turns, key=lambda turn: turn[0] in SETTING_ROLES))
 
 
 def read_example(row: Row, text: str = "") -> Example | None:
     """`text` is what the row has in a field for plain text: the example written out, or else its passage."""
-    if not (turns := conversations.read_turns(row) or _written_pair(row)):
+    if not (turns := conversations.read_turns(row) or _bare_pair(row) or _text_and_result(row, text)):
         return None
-    before, after = [], []
-    if text and not all(said.partition("\n")[0].strip() in text for _, said in turns):
-        before.append(("user", text))
-    if row.get(*_OTHER_FIELDS) is not None:
-        before += [("system", as_text(row.get("tools")))] if row.get("tools") else []
-        before += [("user", as_text(row.get(name))) for name in _GIVEN_FIELDS if row.get(name)]
-        before += [_media(row.get(name)) for name in _MEDIA_FIELDS if row.get(name)]
-        after += [("rejected", said) for _, said in conversations.read_replies(row, "rejected")[-1:]]
-        after += [("label", str(row.get(name))) for name in ("label", "kto_tag") if name in row]
+    said = "\n".join(said for _, said in turns)
+    others = list(_other_fields(row, turns, said))
     for message in conversations.messages(row, *conversations.TURN_FIELDS):
-        before += [
+        others += [
             _media(part.value) for part in conversations.parts(message) if conversations.is_media(part)
         ]
         if reasoning := message.get("reasoning_content"):
-            after.append(("assistant", as_text(reasoning)))
-    return Example.of(text or "\n".join(said for _, said in turns), (*before, *turns, *after))
+            others.append(("assistant", as_text(reasoning)))
+    given = [turn for turn in others if turn[0] not in REPLY_ROLES]
+    replied = [turn for turn in others if turn[0] in REPLY_ROLES]
+    return Example.of(text or said, (*given, *turns, *replied))
 
 
-def written_turns(text: str) -> Turns | None:
+def _other_fields(row: Row, turns: Turns, said: str) -> Iterator[tuple[str, str]]:
+    """Yield, as turns and in the order of their names, the fields that add to what is said."""
+    for name in sorted(field_names(tuple(row.value))):
+        if name in _READ_FIELDS or (value := row.get(name)) in (None, "", "[]", [], {}):
+            continue
+        if name in _MEDIA_FIELDS:
+            yield _media(value)
+        elif name in _LABEL_FIELDS:
+            yield "label", str(value)
+        elif name in ("tools", "functions"):
+            yield "system", as_text(value)
+        elif name == "rejected":
+            yield "rejected", conversations.read_replies(row, name)[-1][1]
+        elif name in conversations.REPLY_FIELDS:
+            reply = conversations.read_replies(row, name)[-1]
+            if reply not in turns:
+                yield reply
+        elif name in _GIVEN_FIELDS or (isinstance(value, str) and _is_prose(name, value)):
+            text = as_text(value)
+            if not (_repeats(text, turns, said) or conversations.messages(row, name)):
+                yield "user", text
+
+
+def _is_prose(name: str, value: str) -> bool:
+    return not _ABOUT_THE_ROW.search(name) and bool(_PROSE.search(value[:200]))
+
+
+def _repeats(text: str, turns: Turns, said: str) -> bool:
+    """Whether it is lines of the turns, or all the turns written out."""
+    if f"\n{text}\n" in f"\n{said}\n":
+        return True
+    return all(line.strip() in text for _, turn in turns for line in turn.split("\n"))
+
+
+def _written_turns(text: str) -> Turns | None:
     """Return the turns of a text in a chat template, which has a question and then a reply."""
     if not _REPLY_OPENING.search(text):
         return None
@@ -79,10 +138,18 @@ def written_turns(text: str) -> Turns | None:
     return (("user", lead), *zip(roles, pieces[1::2], strict=True))
 
 
-def _written_pair(row: Row) -> Turns | None:
+def _bare_pair(row: Row) -> Turns | None:
     """A preference pair may be two whole conversations, each as one text."""
     if isinstance(row.get("chosen"), str) and "rejected" in row:
-        return written_turns(row.text("chosen")) or (("assistant", row.text("chosen")),)
+        return _written_turns(row.text("chosen")) or (("assistant", row.text("chosen")),)
+    return None
+
+
+def _text_and_result(row: Row, text: str) -> Turns | None:
+    """As MBPP has a task in `text` and its answer in `code`. One word there is more likely a tag."""
+    result = row.get(*_RESULT_FIELDS)
+    if text and isinstance(result, str) and result != text and (" " in result or not result.isascii()):
+        return ("user", text), ("assistant", row.text(*_RESULT_FIELDS))
     return None
 
 

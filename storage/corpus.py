@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-from ..schemas import conversations
+from ..schemas import conversations, examples
 from ..schemas.errors import InputError
-from ..schemas.examples import read_example
-from ..schemas.rows import Row, field_name
+from ..schemas.rows import Row, field_name, field_names
 from .listing import list_files
 from .reader import RECORD_ENDINGS, read_lines, read_rows
 from .streams import split_name
@@ -17,7 +17,6 @@ ENDINGS = (*RECORD_ENDINGS, ".txt", ".md")  # of the files that count in a folde
 MAX_CHARACTERS = 32 << 20  # of one document
 _BATCH_CHARACTERS = 1 << 19
 _TEXT_FIELDS = ("text", "content", "document", "body", "code", "文本", "内容", "正文")
-_EXAMPLE_FIELDS = (*conversations.FIELDS, "chosen")
 
 
 class Document(NamedTuple):
@@ -51,7 +50,7 @@ class Corpus:
         path = self.files[file]
         names = _TEXT_FIELDS if self.field is None else (field_name(self.field),)
         if split_name(path)[1] in RECORD_ENDINGS:
-            keys = (*names, *_EXAMPLE_FIELDS) if self.field is None else names
+            keys = (*names, *conversations.FIELDS, "chosen") if self.field is None else names
             found = (_text(row, names) for row in read_rows(path, self.encoding, keys, may_be_empty=True))
         else:
             place = "" if self.split == "files" else f", {self.split[:-1]} {{}}"
@@ -89,9 +88,9 @@ def _text(row: Row, names: tuple[str, ...]) -> tuple[str, Row]:
         line, row = row.line, Row(row.place, {names[0]: row.value})
         row.line = line
     text = row.text(*names)
-    if names is _TEXT_FIELDS and row.get(*_EXAMPLE_FIELDS) is not None:
+    if names is _TEXT_FIELDS and isinstance(row.value, dict) and _may_be_example(tuple(row.value)):
         try:
-            example = read_example(row, text)
+            example = examples.read_example(row, text)
         except InputError:
             if not text:  # beside a text, a field of such a name may mean something else
                 raise
@@ -101,6 +100,11 @@ def _text(row: Row, names: tuple[str, ...]) -> tuple[str, Row]:
     if text or row.get(*names) is not None:
         return text, row
     raise row.lacks(f"a text in `{names[0]}` (or in the field that --field names)")
+
+
+@lru_cache(maxsize=256)
+def _may_be_example(names: tuple[str, ...]) -> bool:
+    return not examples.FIELDS.isdisjoint(field_names(names))
 
 
 def in_batches(texts: Iterable[str]) -> Iterator[list[str]]:

@@ -4,10 +4,12 @@ import csv
 import io
 import lzma
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import compress, filterfalse, islice
+from pathlib import Path
 from typing import Any
 
 from ..schemas.errors import InputError, RunError
@@ -19,6 +21,11 @@ from .reader import RECORD_ENDINGS, read_lines
 from .streams import codec_of, locate, open_bytes, split_name
 
 _JSON_LINES = (".jsonl", ".ndjson")
+_RUN_FILES = (
+    *("run.json", "setups", "isolation", "samples", "verdicts"),
+    *("answers", "trials", "sweeps", "jobs", "results"),
+)
+_MODEL_FILE = re.compile(r".*(config|tokenizer|tokens|vocab|merges|modules|index|template).*\.(json|txt)$")
 
 
 class Kept:
@@ -48,6 +55,17 @@ class Kept:
             self._paths = [f"{folder.rstrip('/')}/{name[root:].lstrip('/')}{mark}{query}" for name in names]
         if set(self._paths) & set(corpus.files):
             raise InputError(f"--kept {target} would overwrite the corpus. Give another place.")
+
+    def check_spares(self, items_file: str | Path | None, model: str | Path) -> None:
+        """Refuse to replace `--items`, or a model's or a run folder's file. This run's folder must exist."""
+        for path in (Path(own).resolve() for own in self._paths if "://" not in own):
+            if items_file and path == Path(items_file).expanduser().resolve():
+                raise InputError("--kept and --items name the same file")
+            if model and path.parent == Path(model).expanduser().resolve() and _MODEL_FILE.match(path.name):
+                raise InputError(f"--kept {path} would overwrite a file of the model. Give another place.")
+            for folder in path.parents:
+                if path.relative_to(folder).parts[0] in _RUN_FILES and (folder / "run.json").is_file():
+                    raise InputError(f"--kept {path} belongs to the run folder {folder}. Give another place.")
 
     def write(self, flags: Sequence[Sequence[bool]]) -> None:
         """Take, for each file, whether each of its documents stays."""

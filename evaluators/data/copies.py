@@ -31,17 +31,17 @@ def find_copies(batches: Iterable[Sequence[str]], threshold: float, mapper: Mapp
         exact, held = bytearray(), []
         for found in mapper(partial(sketch, banding), batches):
             exact += found.exact
-            held.append((found.sizes, found.symbols, found.parts))
+            held.append((found.sizes, found.hashes, found.parts))
             shingle_file.write(found.shingles.data)
             key_file.write(found.keys.data)
             outline_file.write(found.outlines.data)
-        sizes, symbols, parts = map(np.concatenate, zip(*held, strict=True))
+        sizes, hashes, parts = map(np.concatenate, zip(*held, strict=True))
         _, firsts, kinds = np.unique(np.frombuffer(exact, "V16"), return_index=True, return_inverse=True)
         firsts = firsts[kinds]
         is_exact = firsts != np.arange(len(parts))
         copies = Copies(np.full(len(parts), -1), np.zeros(len(parts)), is_exact)
         if sizes.any():
-            likeness = Likeness(_mapped(shingle_file, np.uint32), sizes, symbols, parts, threshold)
+            likeness = Likeness(_mapped(shingle_file, np.uint32), sizes, hashes, parts, threshold)
             texts = np.flatnonzero(~is_exact & (likeness.totals > 0))
             ends = banding.bands * np.cumsum([len(batch_parts) for *_, batch_parts in held])
             keys = [

@@ -16,6 +16,7 @@ _PIECE = 2048  # bytes of a long text that are looked for at a time
 _COMMON = 24  # a gram in more pieces than this says little about any
 _SEED_SHARE = 0.15  # of a piece's grams, that must line up before it is compared
 _SHIFT = 64  # grams line up if no more than this was put in or left out between them
+SHORTEST_QUESTION = _GRAM  # that is looked for with its answer
 _APART = bytes(_SHIFT)  # between documents, so that two copies never line up as one
 
 
@@ -25,13 +26,26 @@ class Leak(NamedTuple):
     share: float
 
 
+class Answer(NamedTuple):
+    """What must follow a text for it to count."""
+
+    text: bytes
+    reach: int  # bytes that may stand between the two
+
+
 class Index:
     """Runs of bytes point to where a text may lie in a document, and an alignment there decides."""
 
-    def __init__(self, texts: Sequence[bytes], threshold: float) -> None:
+    def __init__(
+        self, texts: Sequence[bytes], threshold: float, answers: Sequence[Answer | None] = ()
+    ) -> None:
+        self._answers = answers or [None] * len(texts)
         self._threshold, self._lengths = threshold, [len(text) for text in texts]
         cut = [
-            (at, piece) for at, text in enumerate(texts) if len(text) >= SHORTEST for piece in _pieces(text)
+            (at, piece)
+            for at, text in enumerate(texts)
+            if len(text) >= (SHORTEST_QUESTION if self._answers[at] else SHORTEST)
+            for piece in _pieces(text)
         ]
         self._owners, self._pieces = [at for at, _ in cut], [piece for _, piece in cut]
         sizes = np.array([len(piece) for piece in self._pieces], np.int64)
@@ -61,6 +75,12 @@ class Index:
             slack = 4 + len(own) // 8
             start -= int(ends[document]) - len(texts[document]) - len(_APART)
             window = texts[document][max(0, start - slack) : max(0, start + len(own) + slack)]
+            if answer := self._answers[self._owners[piece]]:
+                end = max(0, start + len(own))
+                # A question that was changed a little ends a little earlier or later.
+                first = end if texts[document].endswith(own[-4:], 0, end) else max(0, end - slack)
+                if texts[document].find(answer.text, first, end + answer.reach + len(answer.text)) < 0:
+                    continue
             matched = found.setdefault((self._owners[piece], document), {})
             if matched.get(piece) != len(own):
                 matched[piece] = max(matched.get(piece, 0), _shared(own, window))

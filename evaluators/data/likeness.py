@@ -5,15 +5,15 @@ import numpy as np
 from ..arrays import Array
 
 _SHINGLES_AT_ONCE = 1 << 20
-_SHORT = 64  # shingles; below this, texts with other symbols say other things
+_SHORT = 100  # shingles; below this, the same words with other symbols say another thing
 
 
 class Likeness:
     """Takes the arrays of a `Sketch`."""
 
-    def __init__(self, shingles: Array, sizes: Array, symbols: Array, parts: Array, threshold: float) -> None:
+    def __init__(self, shingles: Array, sizes: Array, hashes: Array, parts: Array, threshold: float) -> None:
         self._shingles, self._sizes, self._starts = shingles, sizes, np.cumsum(sizes) - sizes
-        self._symbols, self._parts, self._first_parts = symbols, parts, np.cumsum(parts) - parts
+        self._hashes, self._parts, self._first_parts = hashes, parts, np.cumsum(parts) - parts
         self.totals = np.add.reduceat(sizes, self._first_parts)  # each text's shingles
         self._threshold = threshold
 
@@ -31,7 +31,8 @@ class Likeness:
         shared = self._shared(left, right)
         either = self._sizes[left] + self._sizes[right] - shared
         is_alike = (shared / np.maximum(either, 1) >= self._threshold) | (either == 0)
-        is_alike &= (self._symbols[left] == self._symbols[right]) | (either >= _SHORT)
+        same_words, same_symbols = (self._hashes[left] == self._hashes[right]).T
+        is_alike &= ~same_words | same_symbols | (either >= _SHORT)
         is_alike[firsts[counts > 1]] = True  # an example's setting counts only towards the whole
         whole = np.add.reduceat(shared, firsts) / np.add.reduceat(either, firsts)
         is_copy = np.logical_and.reduceat(is_alike, firsts) & (whole >= self._threshold)

@@ -1,5 +1,6 @@
 """Which texts of a benchmark's item to look for in a corpus."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -7,51 +8,83 @@ from ...schemas.keys import text_key
 from ...schemas.problems import Problem
 from ..capability.layouts import Item
 from . import letters
-from .leaks import SHORTEST
+from .leaks import SHORTEST, SHORTEST_QUESTION, Answer
+from .stock_words import own_length
 
 _DISTINCTIVE = 64  # bytes of letters from which a question or a solution is unlikely to be a stock phrase
+
+
+_SHORTEST_PAIR = 18  # bytes of a question and its answer
+_OWN = 12  # bytes, stock words aside, that a short question and its answer must have between them
+_NEAR, _FAR = 32, 400  # bytes before an answer: room for "The correct answer is C", or for choices or reasons
+_BLANK = re.compile(r"[(（]\s*[)）]|_{2,}")
+
+
+class Part(NamedTuple):
+    name: str
+    text: bytes
+    answer: Answer | None = None
 
 
 class Probe(NamedTuple):
     name: str
     key: str  # as in the results of `bench`, `cloze` or `code`
-    parts: dict[str, bytes]
+    parts: list[Part]
     fields: dict[str, Any]
 
 
-def _probe(name: str, key: str, fields: dict[str, Any], **parts: tuple[str, int]) -> Probe:
-    bare = {part: (letters.bare(text), least) for part, (text, least) in parts.items()}
-    return Probe(
-        name, key, {part: text for part, (text, least) in bare.items() if len(text) >= least}, fields
-    )
+def _part(name: str, text: str, least: int = SHORTEST) -> list[Part]:
+    """Return none if it is too short."""
+    bare = letters.bare(text)
+    return [Part(name, bare)] if len(bare) >= least else []
 
 
 def for_questions(items: Sequence[Item]) -> Iterator[Probe]:
     for item in items:
         # A short question is often a stock phrase, or means little without its passage or its choices.
-        least = _DISTINCTIVE if item.choices or item.passage else SHORTEST
-        answer, labelled = "".join(item.choices or item.references[:1]), ""
-        if len(letters.bare(item.question)) >= least:
-            answer = "" if item.choices else answer
-            parts = {"question": (item.question, least), "answer": (answer, 2 * _DISTINCTIVE)}
+        if item.choices or item.passage:
+            parts = _part("question", item.question, _DISTINCTIVE)
+            parts = parts if parts and own_length(item.question) >= SHORTEST else []
         else:
-            labelled = "".join(chr(65 + at) + choice for at, choice in enumerate(item.choices))
-            parts = {"question_and_answer": (item.question + answer, SHORTEST)}
-            parts |= {"question_and_choices": (item.question + labelled, SHORTEST)} if labelled else {}
-        yield _probe(item.place, item.key, item.fields, passage=(item.passage, SHORTEST), **parts)
+            parts = _part("question", item.question)
+        parts = parts or _with_choices(item) + _with_answers(item)
+        if not item.choices:
+            parts += _part("answer", item.references[0], 2 * _DISTINCTIVE)
+        yield Probe(item.place, item.key, _part("passage", item.passage) + parts, item.fields)
+
+
+def _with_choices(item: Item) -> list[Part]:
+    if not item.choices or own_length(" ".join((item.question, *item.choices))) < _OWN:
+        return []
+    labelled = [chr(65 + at) + choice for at, choice in enumerate(item.choices)]
+    texts = (item.question + "".join(choices) for choices in (item.choices, labelled))
+    return [part for text in texts for part in _part("question_and_choices", text)]
+
+
+def _with_answers(item: Item) -> list[Part]:
+    question, asked, parts = letters.bare(item.question), own_length(item.question), []
+    for answer in item.references if item.right is None else [item.choices[item.right]]:
+        bare, answered = letters.bare(answer), own_length(answer)
+        if not bare or asked + answered < _OWN or len(question + bare) < _SHORTEST_PAIR:
+            continue
+        if len(question) < SHORTEST_QUESTION:
+            parts += _part("question_and_answer", item.question + answer)
+            continue
+        reach = _FAR if max(asked, answered) >= SHORTEST else _NEAR
+        parts.append(Part("question_and_answer", question, Answer(bare, reach)))
+        if blank := _BLANK.search(item.question):
+            start, rest = item.question[: blank.start()], item.question[blank.end() :]
+            parts += _part("question_and_answer", start + answer + rest) if letters.bare(rest) else []
+    return parts
 
 
 def for_problems(problems: Sequence[Problem]) -> Iterator[Probe]:
     for problem in problems:
         solution = (problem.reference or "").removeprefix(problem.prompt)
-        yield _probe(
-            str(problem.task_id),
-            problem.key,
-            problem.fields,
-            prompt=(problem.description or problem.prompt, SHORTEST),
-            solution=(solution, _DISTINCTIVE),
-        )
+        parts = _part("prompt", problem.description or problem.prompt)
+        parts += _part("solution", solution, _DISTINCTIVE)
+        yield Probe(str(problem.task_id), problem.key, parts, problem.fields)
 
 
 def for_text(name: str, text: str, fields: dict[str, Any]) -> Probe:
-    return _probe(name, text_key(text), fields, text=(text, SHORTEST))
+    return Probe(name, text_key(text), _part("text", text), fields)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...schemas.examples import SETTING_ROLES, Example, written_turns
+from ...schemas.examples import SETTING_ROLES, Example, turns_of
 from ..arrays import Array
 from . import letters
 from .outlines import Outline, outline
@@ -39,7 +39,7 @@ class Sketch(NamedTuple):
     outlines: Array  # by text and field of `Outline`; zeros for a plain text
     parts: Array  # how many each text has
     sizes: Array  # how many shingles each part has
-    symbols: Array  # a hash of each part's symbols
+    hashes: Array  # by part: one of its words, and one of its symbols
     shingles: Array  # each part's, sorted, one part after another
     keys: Array  # by band and text
 
@@ -49,7 +49,7 @@ def sketch(banding: Banding, texts: Sequence[str]) -> Sketch:
     exact, counts = [], np.ones(len(texts), np.int32)
     outlines = np.zeros((len(texts), len(Outline._fields)), np.uint64)
     for at, text in enumerate(texts):
-        if turns := text.turns if isinstance(text, Example) else written_turns(text):
+        if turns := turns_of(text):
             setting = "\n".join(said for role, said in turns if role in SETTING_ROLES)
             own = [said for role, said in turns if role not in SETTING_ROLES]
             parts += [setting, *own]
@@ -58,12 +58,12 @@ def sketch(banding: Banding, texts: Sequence[str]) -> Sketch:
             parts.append(text)
         content = "\0".join(chain.from_iterable(text.turns)) if isinstance(text, Example) else text
         exact.append(hashlib.sha256(content.encode(errors="replace")).digest()[:16])
-    owners, shingles, symbols = _shingles(parts)
+    owners, shingles, hashes = _shingles(parts)
     sizes = np.bincount(owners, minlength=len(parts))
     totals = np.add.reduceat(sizes, np.cumsum(counts) - counts)
     keys = np.zeros((banding.bands, len(texts)), np.uint64)
     keys[:, totals > 0] = _band_keys(banding, shingles, totals[totals > 0])
-    return Sketch(b"".join(exact), outlines, counts, sizes, symbols, shingles, keys)
+    return Sketch(b"".join(exact), outlines, counts, sizes, hashes, shingles, keys)
 
 
 def mixed(values: Array) -> Array:
@@ -73,7 +73,7 @@ def mixed(values: Array) -> Array:
 
 
 def _shingles(texts: Sequence[str]) -> tuple[Array, Array, Array]:
-    """Return each shingle's text, the shingles, and a hash of each text's symbols. A symbol is a word."""
+    """Return each shingle's text, the shingles, and `Sketch.hashes`. In a shingle, a symbol is a word."""
     plain = [letters.folded(text) for text in texts]
     points = letters.codes(" " + " ".join(plain) + " ")
     kinds = letters.kinds(points)
@@ -81,11 +81,11 @@ def _shingles(texts: Sequence[str]) -> tuple[Array, Array, Array]:
     before, after = kinds[signs - 1], kinds[signs + 1]
     is_symbol = (after == letters.SYMBOL) | ((after == letters.LETTER) & (before < letters.LETTER))
     kinds[signs] = np.where(is_symbol, letters.SYMBOL, letters.GAP)
-    symbols = np.zeros(len(texts), np.uint32)
+    hashes = np.zeros((len(texts), 2), np.uint32)
     is_joined = (kinds[1:] == letters.LETTER) & (kinds[:-1] == letters.LETTER)
     starts = np.flatnonzero((kinds[1:] != letters.GAP) & ~is_joined)
     if not len(starts):
-        return np.zeros(0, np.int64), np.zeros(0, np.uint32), symbols
+        return np.zeros(0, np.int64), np.zeros(0, np.uint32), hashes
     # A word's hash is the sum of a hash of each character with the one before it, so that order counts.
     parts = points[1:] * np.uint32(0x9E3779B1) + points[:-1] * is_joined * np.uint32(0x85EBCA77)
     parts ^= parts >> np.uint32(15)
@@ -95,18 +95,21 @@ def _shingles(texts: Sequence[str]) -> tuple[Array, Array, Array]:
     words = np.add.reduceat(parts, starts, dtype=np.uint32).astype(np.uint64)
     counts = np.diff(np.searchsorted(starts, np.cumsum([0, *(len(text) + 1 for text in plain)])))
     owners = np.repeat(np.arange(len(texts), dtype=np.uint64), counts)
+    firsts = (np.cumsum(counts) - counts)[counts > 0]
     places = np.flatnonzero(kinds[1:].take(starts) == letters.SYMBOL)
     ranks = np.arange(len(places)) - np.searchsorted(owners[places], owners[places])  # so that order counts
-    np.add.at(symbols, owners[places], mixed(words[places] + ranks.astype(np.uint64)).astype(np.uint32))
+    np.add.at(hashes[:, 1], owners[places], mixed(words[places] + ranks.astype(np.uint64)).astype(np.uint32))
+    hashes[counts > 0, 0] = np.add.reduceat(words, firsts)
+    np.subtract.at(hashes[:, 0], owners[places], words[places].astype(np.uint32))
     runs, is_whole = words.copy(), np.zeros(len(words), bool)
     for ahead in (1, 2):
         runs *= _PRIME
         runs[:-ahead] += words[ahead:] * (owners[ahead:] == owners[:-ahead])
     is_whole[:-2] = owners[2:] == owners[:-2]
-    is_whole[(np.cumsum(counts) - counts)[counts > 0]] = True  # a text of one or two words is one shingle
+    is_whole[firsts] = True  # a text of one or two words is one shingle
     both = np.sort((owners << np.uint64(32) | mixed(runs) >> np.uint64(32))[is_whole])
     both = both[np.append(True, both[1:] != both[:-1])]
-    return (both >> np.uint64(32)).astype(np.int64), both.astype(np.uint32), symbols
+    return (both >> np.uint64(32)).astype(np.int64), both.astype(np.uint32), hashes
 
 
 def _band_keys(banding: Banding, shingles: Array, sizes: Array) -> Array:
