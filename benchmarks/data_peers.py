@@ -60,7 +60,7 @@ def datasketch(rows):
         (own := empty.copy()).update_batch([shingle.encode() for shingle in shingles])
         return own
 
-    return deduplicated(rows, MinHashLSH(0.5, 128), sketch)
+    return deduplicated(rows, MinHashLSH(0.8, 128), sketch)
 
 
 def rensa(rows):
@@ -70,7 +70,7 @@ def rensa(rows):
         (own := RMinHash(128, 0)).update(shingles)
         return own
 
-    return deduplicated(rows, RMinHashLSH(0.5, 128, 32), sketch)
+    return deduplicated(rows, RMinHashLSH(0.8, 128, 16), sketch)
 
 
 def ngrams(rows):

@@ -9,7 +9,7 @@ Turns = tuple[tuple[str, str], ...]  # each a role and what it says
 TURN_FIELDS = ("messages", "conversations", "conversation")
 QUESTION_FIELDS = ("instruction", "prompt", "question", "query", "problem", "问题")
 REPLY_FIELDS = ("output", "response", "completion", "answer", "answers", "solution", "chosen", "答案", "回答")
-FIELDS = (*TURN_FIELDS, *QUESTION_FIELDS)
+FIELDS = (*TURN_FIELDS, *QUESTION_FIELDS, "input", "chosen")
 _ROLES = {
     "human": "user",
     "gpt": "assistant",
@@ -26,17 +26,17 @@ _MEDIA_TYPES = ("image", "audio", "video", "file", "document")
 
 def read_turns(row: Row) -> Turns | None:
     """Of a preference pair, the chosen reply is the last turn."""
-    if isinstance(structured(row.get(*TURN_FIELDS)), list):
-        turns = [_turn(message) for message in messages(row, *TURN_FIELDS)]
+    if (given := turn_rows(row)) is not None:
+        turns = list(map(_turn, given))
         if turns and turns[-1][0] != "assistant":
-            turns += read_replies(row, "chosen")
-    elif (reply := row.get(*REPLY_FIELDS)) is None:
+            turns += read_replies(row, "chosen")[-1:]
+    elif row.get(*REPLY_FIELDS) is None:
         return None
-    elif messages(row, *QUESTION_FIELDS):
-        turns = [*map(_turn, messages(row, *QUESTION_FIELDS)), *read_replies(row, *REPLY_FIELDS)]
-    elif len(messages(row, *REPLY_FIELDS)) > 1 and reply is row.get("chosen"):  # it repeats the question
-        turns = read_replies(row, "chosen")
-    elif row.get(*QUESTION_FIELDS) is not None:
+    elif len(chosen := messages(row, "chosen")) > 1 and _turn(chosen[0])[0] != "assistant":
+        turns = list(map(_turn, chosen))  # it repeats the question
+    elif asking := messages(row, *QUESTION_FIELDS):
+        turns = [*map(_turn, asking), *read_replies(row, *REPLY_FIELDS)]
+    elif row.get(*QUESTION_FIELDS, "input") is not None:
         asked = "\n".join(filter(None, (row.text(*QUESTION_FIELDS), row.text("input"))))
         turns = [*_history(row), ("user", asked), *read_replies(row, *REPLY_FIELDS)]
     else:
@@ -45,12 +45,19 @@ def read_turns(row: Row) -> Turns | None:
     return (("system", system), *turns) if system else tuple(turns)
 
 
+def turn_rows(row: Row) -> list[Row] | None:
+    given = structured(row.get(*TURN_FIELDS))
+    return [Row(row.place, message) for message in given] if isinstance(given, list) else None
+
+
 def read_replies(row: Row, *names: str) -> list[tuple[str, str]]:
     """The first of these fields holds a text, a message or a list of messages."""
     if found := messages(row, *names):
         return list(map(_turn, found))
     if (reply := row.get(*names)) is None:
         return []
+    if isinstance(reply, str) and "answers" not in row:
+        return [("assistant", row.text(*names))]
     if reply is row.get("answers"):  # any of them is right; SQuAD has them under `text`
         reply = structured(reply)
         while isinstance(reply, (list, dict)):
@@ -59,12 +66,18 @@ def read_replies(row: Row, *names: str) -> list[tuple[str, str]]:
 
 
 def messages(row: Row, *names: str) -> list[Row]:
-    """Return the messages in the first of these fields, if that is what it holds."""
-    given = structured(row.get(*names))
-    if not (given and isinstance(given, (list, dict))):
+    """Return the messages in the first of these fields. Other JSON there is what was said."""
+    given = row.get(*names)
+    if not given or (isinstance(given, str) and given[0] not in "[{"):
         return []
-    found = [Row(row.place, message) for message in as_list(given)]
-    return found if names == TURN_FIELDS or found[0].get("role", "from") is not None else []
+    found = [Row(row.place, message) for message in as_list(structured(given))]
+    return found if all(map(_is_message, found)) else []
+
+
+def _is_message(row: Row) -> bool:
+    role = str(row.get("role", "from")).lower()
+    is_known = role in _ROLES or role in ("system", "user", "assistant", "tool", "function_call")
+    return is_known and row.get(*_CONTENT_FIELDS, *_CALL_FIELDS) is not None
 
 
 def is_media(part: Row) -> bool:

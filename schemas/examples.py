@@ -42,14 +42,18 @@ _ABOUT_THE_ROW = re.compile(
 )
 
 # How chat templates and people open each turn of a conversation that is written out as one text.
-_ASKS = "user|human|instruction|question|用户|问题"
-_REPLIES = r"assistant|model|response|answer|助手|答案|回答"
-_OPENING = r"<\|im_start\|>(?:{0})|<\|(?:{0})\|>|<\|start_header_id\|>(?:{0})|<start_of_turn>(?:{0})"
-_OPENING += r"|### (?:{0}):|\n(?:{0})[:：]"
-_REPLY_OPENING = re.compile(rf"(?i){_OPENING.format(_REPLIES)}|\[/INST\]")
-_ANY_OPENING = re.compile(
-    rf"(?i)({_REPLY_OPENING.pattern.removeprefix('(?i)')})|{_OPENING.format(_ASKS)}|\[INST\]"
+_QUESTION_OPENINGS = (
+    *("<|im_start|>user", "<|user|>", "<|start_header_id|>user", "<start_of_turn>user", "[INST]"),
+    *("### Instruction:", "### Human:", "### User:", "### Question:"),
+    *("\nUser:", "\nUSER:", "\nHuman:", "\nQuestion:", "\n用户：", "\n问题：", "\n问："),
 )
+_REPLY_OPENINGS = (
+    *("<|im_start|>assistant", "<|assistant|>", "<|start_header_id|>assistant", "<start_of_turn>model"),
+    *("[/INST]", "### Response:", "### Assistant:", "### Answer:"),
+    *("\nAssistant:", "\nASSISTANT:", "\nAnswer:", "\n助手：", "\n答案：", "\n回答：", "\n答："),
+)
+_REPLY_OPENING = re.compile("|".join(map(re.escape, _REPLY_OPENINGS)))
+_OPENING = re.compile(f"({'|'.join(map(re.escape, _QUESTION_OPENINGS + _REPLY_OPENINGS))})")
 
 
 class Example(str):
@@ -82,7 +86,7 @@ def read_example(row: Row, text: str = "") -> Example | None:
         return None
     said = "\n".join(said for _, said in turns)
     others = list(_other_fields(row, turns, said))
-    for message in conversations.messages(row, *conversations.TURN_FIELDS):
+    for message in conversations.turn_rows(row) or ():
         others += [
             _media(part.value) for part in conversations.parts(message) if conversations.is_media(part)
         ]
@@ -95,8 +99,9 @@ def read_example(row: Row, text: str = "") -> Example | None:
 
 def _other_fields(row: Row, turns: Turns, said: str) -> Iterator[tuple[str, str]]:
     """Yield, as turns and in the order of their names, the fields that add to what is said."""
+    known = [None, "", "[]", [], {}, *(text for _, text in turns)]
     for name in sorted(field_names(tuple(row.value))):
-        if name in _READ_FIELDS or (value := row.get(name)) in (None, "", "[]", [], {}):
+        if name in _READ_FIELDS or (value := row.get(name)) in known:
             continue
         if name in _MEDIA_FIELDS:
             yield _media(value)
@@ -112,7 +117,8 @@ def _other_fields(row: Row, turns: Turns, said: str) -> Iterator[tuple[str, str]
                 yield reply
         elif name in _GIVEN_FIELDS or (isinstance(value, str) and _is_prose(name, value)):
             text = as_text(value)
-            if not (_repeats(text, turns, said) or conversations.messages(row, name)):
+            is_said = f"\n{text}\n" in f"\n{said}\n" or (name == "text" and _is_written_out(turns, text))
+            if not (is_said or conversations.messages(row, name)):
                 yield "user", text
 
 
@@ -120,20 +126,17 @@ def _is_prose(name: str, value: str) -> bool:
     return not _ABOUT_THE_ROW.search(name) and bool(_PROSE.search(value[:200]))
 
 
-def _repeats(text: str, turns: Turns, said: str) -> bool:
-    """Whether it is lines of the turns, or all the turns written out."""
-    if f"\n{text}\n" in f"\n{said}\n":
-        return True
-    return all(line.strip() in text for _, turn in turns for line in turn.split("\n"))
+def _is_written_out(turns: Turns, text: str) -> bool:
+    return all(line.strip() in text for _, said in turns for line in said.split("\n"))
 
 
 def _written_turns(text: str) -> Turns | None:
     """Return the turns of a text in a chat template, which has a question and then a reply."""
     if not _REPLY_OPENING.search(text):
         return None
-    lead, *pieces = _ANY_OPENING.split("\n" + text)
-    roles = ["assistant" if is_reply else "user" for is_reply in pieces[::2]]
-    if roles[0] != "user" or roles[-1] != "assistant":
+    lead, *pieces = _OPENING.split("\n" + text)
+    roles = ["assistant" if opening in _REPLY_OPENINGS else "user" for opening in pieces[::2]]
+    if roles[0] != "user":
         return None
     return (("user", lead), *zip(roles, pieces[1::2], strict=True))
 
@@ -147,6 +150,8 @@ def _bare_pair(row: Row) -> Turns | None:
 
 def _text_and_result(row: Row, text: str) -> Turns | None:
     """As MBPP has a task in `text` and its answer in `code`. One word there is more likely a tag."""
+    if text and isinstance(row.get("question", "问题"), str):  # about that text, and not yet answered
+        return ("user", text), ("user", row.text("question", "问题"))
     result = row.get(*_RESULT_FIELDS)
     if text and isinstance(result, str) and result != text and (" " in result or not result.isascii()):
         return ("user", text), ("assistant", row.text(*_RESULT_FIELDS))

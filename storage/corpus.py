@@ -50,7 +50,7 @@ class Corpus:
         path = self.files[file]
         names = _TEXT_FIELDS if self.field is None else (field_name(self.field),)
         if split_name(path)[1] in RECORD_ENDINGS:
-            keys = (*names, *conversations.FIELDS, "chosen") if self.field is None else names
+            keys = (*names, *conversations.FIELDS) if self.field is None else names
             found = (_text(row, names) for row in read_rows(path, self.encoding, keys, may_be_empty=True))
         else:
             place = "" if self.split == "files" else f", {self.split[:-1]} {{}}"
@@ -87,7 +87,7 @@ def _text(row: Row, names: tuple[str, ...]) -> tuple[str, Row]:
     if isinstance(row.value, str):
         line, row = row.line, Row(row.place, {names[0]: row.value})
         row.line = line
-    text = row.text(*names)
+    text = row.text(*names) or row.text(*filter(row.get, names))
     if names is _TEXT_FIELDS and isinstance(row.value, dict) and _may_be_example(tuple(row.value)):
         try:
             example = examples.read_example(row, text)

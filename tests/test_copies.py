@@ -5,6 +5,7 @@ import gzip
 import json
 import random
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -32,17 +33,19 @@ def jaccard(*texts):
     return len(one & other) / len(one | other)
 
 
-def test_the_tang_poems_copies_are_found_and_are_real(shared):
+@pytest.mark.parametrize(("options", "threshold", "near"), [((), 0.8, 257), (("--threshold", 0.5), 0.5, 605)])
+def test_the_tang_poems_copies_are_found_and_are_real(shared, options, threshold, near):
     path = shared / "text" / "zh_tang_poems.jsonl"
-    done = cli("prune", path, "--by", "duplicates", "--kept", "kept.jsonl", "--items", "all.jsonl", "--json")
+    outputs = ("--kept", "kept.jsonl", "--items", "all.jsonl", "--json")
+    done = cli("prune", path, "--by", "duplicates", *options, *outputs)
     dropped = json.loads(done.stdout)["dropped"]
-    assert dropped["exact copy"] == 193 and 0.95 * 605 <= dropped["near copy"] <= 605
+    assert dropped["exact copy"] == 193 and 0.99 * near <= dropped["near copy"] <= near
     lines = read_lines("all.jsonl")
     for at, line in enumerate(lines):
         if not line["kept"]:
             original = lines[line["duplicate_of_row"]]
             assert line["duplicate_of_row"] < at and line["duplicate_of"] == original["id"]
-            assert jaccard(line["text"], original["text"]) >= 0.5
+            assert jaccard(line["text"], original["text"]) >= threshold and original["kept"]
     given_lines = path.read_text().splitlines()
     assert Path("kept.jsonl").read_text().splitlines() == [
         t for t, n in zip(given_lines, lines, strict=True) if n["kept"]
@@ -64,6 +67,64 @@ def test_long_unrelated_english_is_no_copy_and_a_flood_of_copies_is(shared):
     found = find_copies([texts + flood], 0.5).original
     # Two of the pages are one template with different names.
     assert found.tolist() == [90 if at == 106 else -1 for at in range(len(texts))] + [0] * len(flood)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("threshold", [0.5, 0.8])
+def test_a_text_goes_only_for_a_copy_that_stays_and_few_copies_stay(seed, threshold):
+    chance = random.Random(seed)
+    story = "".join(chr(0x4E00 + chance.randrange(3000)) for _ in range(1500))
+    texts = [story[start : start + 100] for start in chance.choices(range(1400), k=397)]
+    if seed % 2:
+        texts.sort(key=story.index)
+    found = find_copies([texts[:150], texts[150:]], threshold)
+    for text, original, similarity in zip(texts, found.original, found.similarity, strict=True):
+        if original >= 0:
+            assert found.original[original] < 0
+            assert similarity == pytest.approx(jaccard(text, texts[original])) and similarity >= threshold
+    kept = sorted((texts[at] for at in range(len(texts)) if found.original[at] < 0), key=story.index)
+    assert sum(jaccard(*pair) >= threshold for pair in pairwise(kept)) <= 1
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("if a <= b:", "if a != b:"),
+        ("y = a + b", "y = a - b"),
+        ("y = -1", "y = 1"),
+        ("y = a * b", "y = a / b"),
+    ],
+)
+def test_short_code_that_differs_in_a_symbol_is_no_copy(lines):
+    start = "".join(f"value{number} = read(file{number}, mode{number})\n" for number in range(10))
+    texts = [f"{start}{line}\nreturn y" for line in lines]
+    assert find_copies([[*texts, texts[0].replace(" ", "  ")]], 0.8).original.tolist() == [-1, -1, 0]
+
+
+def test_the_least_alike_copies_are_shown_from_where_they_differ():
+    page = " ".join(f"word{number}" for number in range(100))
+    Path("x").mkdir()
+    write_lines("x/a.jsonl", [{"id": "other", "text": ONE}, {"id": "first", "text": page}])
+    changed = {"close": page + " end", "far": page.replace("word50", "\x1b[2J"), "same": page}
+    write_lines("x/b.jsonl", [{"id": name, "text": text} for name, text in changed.items()])
+    far, close = deduplicated("x", None).details["copies_shown"]
+    assert [far["dropped"]["document"], far["kept"]["document"]] == ["far", "first"]
+    assert "word49 word50 word51" in far["kept"]["text"] and close["dropped"]["text"].endswith("word99 end")
+    shown = cli("prune", "x", "--by", "duplicates").stdout
+    assert "far is 94% like first:\n  dropped: …" in shown and "word49 \\x1b[2J word51" in shown
+
+
+def test_kept_replaces_no_file_of_a_run_folder_or_a_model():
+    Path("a.json").write_text(json.dumps(ROWS))
+    deduplicated("a.json", "earlier/kept.json", out="earlier")
+    for target in ("run/run.json", "earlier/run.json", "earlier/results/a.json"):
+        with pytest.raises(InputError, match="belongs to the run folder"):
+            deduplicated("a.json", target, out="run")
+    assert json.loads(Path("run/run.json").read_text()) == json.loads(Path("earlier/run.json").read_text())
+    with pytest.raises(InputError, match="a file of the model"):
+        stagewise.prune("model", "a.json", kept="model/config.json")
+    with pytest.raises(InputError, match="the same file"):
+        deduplicated("a.json", "b.jsonl", items="./b.jsonl")
 
 
 def deduplicated(source, kept, **options):
@@ -190,3 +251,52 @@ def test_questions_are_found_in_conversations_but_stock_phrases_are_not(shared):
         assert not stagewise.overlap(
             shared / "text" / "c4_sample.jsonl", shared / "benchmarks" / name
         ).details["leaked"]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda asked, label, right: {"text": asked + right},
+        lambda asked, label, right: {"instruction": asked, "output": f"正确答案是 {label}：{right}。"},
+        lambda asked, label, right: {
+            "text": asked.replace("（）", right) if "（）" in asked else asked + right
+        },
+        lambda asked, label, right: {"prompt": asked, "chosen": "不知道", "rejected": right},
+    ],
+)
+def test_short_exam_questions_are_found_with_their_right_answers(shared, written):
+    benchmark = shared / "named" / "cmmlu" / "agronomy"
+    rows = [
+        written(row["Question"], row["Answer"], row[row["Answer"]])
+        for row in read_lines(benchmark / "test.jsonl")
+    ]
+    leaked = stagewise.overlap(write_lines("train.jsonl", rows[:120]), benchmark).to_arrow()["leaked"]
+    assert leaked.to_pylist() == [True] * 120 + [False] * 49
+
+
+def test_stock_questions_and_stock_answers_are_no_leak(shared):
+    wordy = (
+        "Which of the following statements about the passage above is most accurate, according to the author?"
+    )
+    items = [
+        ("Which of the following statements is true?", "All of the above", "Copper conducts heat"),
+        (wordy, "Both I and II", "Bees dance in the hive to show where the flowers are"),
+        ("下列说法正确的是", "以上都对", "铜能导热也能导电"),
+        ("下列说法正确的是", "光在真空中沿直线传播", "声音能在真空中传播"),
+        ("猪妊娠期平均为", "114天", "285天"),
+    ]
+    write_lines("bench.jsonl", [{"question": own[0], "choices": own[1:], "answer": "A"} for own in items])
+    texts = [f"{asked}\nA. Owls hunt\nB. {right}" for asked, right, _ in items[:3]]
+    texts += ["下列说法正确的是：水在零度结冰", "猪妊娠期平均为多少，书上没有写。"]
+    result = stagewise.overlap(write_lines("a.jsonl", [{"text": text} for text in texts]), "bench.jsonl")
+    assert result.details["leaked"] == 0 and result.details["unchecked"] == 0
+    for name in ("cmmlu", "ceval"):
+        corpus = shared / "text" / "zh_wiki_cmrc2018.jsonl"
+        assert stagewise.overlap(corpus, shared / "named" / name).details["leaked"] == 0
+
+
+def test_items_replaces_no_file_of_a_benchmarks_folder():
+    Path("suite").mkdir()
+    write_lines("suite/test.jsonl", [{"question": ONE, "answer": "A fox"}])
+    with pytest.raises(InputError, match="overwrite an input"):
+        stagewise.overlap(write_lines("a.jsonl", ROWS), "suite", items="suite/test.jsonl")

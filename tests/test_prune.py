@@ -83,3 +83,29 @@ def test_clusters_find_what_all_pairs_would():
     vectors = unit_rows(np.concatenate([vectors, vectors[:300] + np.float32(0.1) * vectors[-300:]]), False)
     found = semantic_copies(vectors, 0.95, 0).original
     assert (found[:3000] == -1).all() and (found[3000:] == np.arange(300)).mean() > 0.99
+
+
+@pytest.mark.parametrize(("threshold", "wanted"), [(0.95, 0), (None, 40), (None, 190)])
+def test_semantic_copies_do_not_chain(threshold, wanted):
+    angles = np.arange(200) / 70
+    vectors = np.stack([np.cos(angles), np.sin(angles)], 1).astype(np.float32)
+    found = semantic_copies(vectors, threshold, 0, wanted)
+    copies = np.flatnonzero(found.original >= 0)
+    assert (found.original[found.original[copies]] < 0).all() and len(copies) >= wanted
+    assert found.similarity[copies] == pytest.approx(np.cos((copies - found.original[copies]) / 70), abs=1e-4)
+    if threshold:
+        assert np.flatnonzero(found.original < 0).tolist() == list(range(0, 200, 23))
+
+
+def test_semdedup_embeds_neither_a_system_prompt_nor_a_shared_passage():
+    passage = " ".join([TEXTS[0], TEXTS[4], TEXTS[5]] * 3)
+    pairs = [
+        ("When did the committee meet?", "It met on Tuesday."),
+        ("What do rivers carry?", "They carry sediment."),
+        ("What did she plant?", "She planted tomatoes."),
+        ("What do the rivers carry?", "They carry sediment."),
+    ]
+    rows = [{"system": passage, "instruction": f"{passage} {asked}", "output": said} for asked, said in pairs]
+    result = stagewise.prune(EMBEDDER, write_lines("a.jsonl", rows), by="semdedup", quiet=True)
+    assert result.to_arrow()["duplicate_of_row"].to_pylist() == [None, None, None, 1]
+    assert result.settings["model"] == EMBEDDER

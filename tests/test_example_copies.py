@@ -1,0 +1,193 @@
+"""`prune --by duplicates` on training examples, which share much without being copies."""
+
+import gzip
+import json
+import random
+
+import pytest
+from support import read_lines, write_lines
+
+import stagewise
+from stagewise import InputError
+from stagewise.schemas.conversations import read_turns
+from stagewise.schemas.rows import Row
+
+
+def prose(seed, words):
+    chance = random.Random(seed)
+    return " ".join("".join(chance.choices("abcdefghijklmnop", k=5)) for _ in range(words)) + "."
+
+
+LONG, OTHER = prose(0, 400), prose(1, 400)
+
+
+def chat(*said, system=None):
+    turns = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(said)]
+    return {"messages": [{"role": "system", "content": system}, *turns] if system else turns}
+
+
+def originals(rows, **options):
+    result = stagewise.prune(write_lines("a.jsonl", rows), by="duplicates", quiet=True, **options)
+    return result.to_arrow()["duplicate_of_row"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("name", "dropped"),
+    [
+        ("sft/v1_sft_demo.jsonl", {}),
+        ("faults/sft_system.jsonl", {}),
+        ("faults/sft_sort.jsonl", {}),
+        ("sft/alpaca_en_demo.json.gz", {"exact copy": 14}),
+        ("sft/dpo_zh_demo.json.gz", {"exact copy": 11}),
+        ("sft/glaive_toolcall_zh_demo.json.gz", {"exact copy": 43}),
+    ],
+)
+def test_published_sets_lose_only_their_copies(shared, name, dropped):
+    assert stagewise.prune(shared / name, by="duplicates").details["dropped"] == dropped
+
+
+LAYOUTS = {
+    "alpaca": lambda given, asked, said: {"instruction": asked, "input": given, "output": said},
+    "system": lambda given, asked, said: chat(asked, said, system=given),
+    "one line": lambda given, asked, said: chat(given + asked, "是"),
+    "between": lambda given, asked, said: chat(f"{given}\n{asked}\n{given[::-1]}", "是"),
+    "history": lambda given, asked, said: chat(given, given[::-1], asked, said),
+    "passage": lambda given, asked, said: {"text": given, "question": asked, "answer": said},
+    "unanswered": lambda given, asked, said: {"text": given, "question": asked},
+    "other field": lambda given, asked, said: {
+        "instruction": given,
+        "claim": "请判断正误：" + asked,
+        "output": "是",
+    },
+    "pair": lambda given, asked, said: {"prompt": given + asked, "chosen": said, "rejected": given},
+    "chatml": lambda given, asked, said: {
+        "text": f"<|im_start|>system\n{given}<|im_start|>user\n{asked}<|im_start|>assistant\n{said}"
+    },
+    "written": lambda given, asked, said: {"text": f"{given}\n问题：{asked}\n答案：{said}"},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_questions_that_share_a_passage_stay_and_their_copies_go(shared, layout):
+    articles = json.loads((shared / "benchmarks" / "qa" / "cmrc2018_dev.json").read_text())["data"]
+    examples = [
+        (paragraph["context"], own["question"], own["answers"][0]["text"])
+        for article in articles
+        for paragraph in article["paragraphs"]
+        for own in paragraph["qas"]
+    ]
+    copies = [(given, asked.replace("？", "?") + " ", said) for given, asked, said in examples]
+    found = originals([LAYOUTS[layout](*example) for example in examples + copies])
+    assert found == [None] * 152 + list(range(152))
+
+
+def test_one_long_system_prompt_hides_neither_distinct_rows_nor_copies(shared):
+    rows = read_lines(shared / "sft" / "v1_sft_demo.jsonl")
+    said = [[turn["content"][0]["value"] for turn in row["messages"]] for row in rows]
+    said += [[f" {text.upper()}" for text in own] for own in said]
+    assert originals([chat(*own, system=LONG) for own in said]) == [None] * 200 + list(range(200))
+
+
+def test_one_word_in_the_middle_of_a_template_tells_rows_apart():
+    rows = [chat(f"{LONG} The word is w{number}. {OTHER}", "noun") for number in range(50)]
+    rows.append(chat(f"{LONG} THE WORD IS  w30! {OTHER}", "Noun."))
+    assert originals(rows) == [None] * 50 + [30]
+
+
+def calling(city, number):
+    call = {"id": f"call{number}", "function": {"name": "weather", "arguments": json.dumps({"city": city})}}
+    turns = [{"role": "user", "content": LONG}, {"role": "assistant", "content": None, "tool_calls": [call]}]
+    return {"messages": turns, "tools": OTHER}
+
+
+def seeing(url):
+    return chat(
+        [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "What?"}], "A cat"
+    )
+
+
+def preferring(chosen, rejected):
+    replies = {"chosen": {"from": "gpt", "value": chosen}, "rejected": {"from": "gpt", "value": rejected}}
+    return {"conversations": [{"from": "human", "value": LONG}]} | replies
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [chat(LONG, f"{prose(2, 35)} return {name}(xs)") for name in ("max", "min")],
+        [chat("Fix it", f"{LONG} if a {sign} b: {OTHER}") for sign in ("<=", "!=")],
+        [chat("Slice it", said) for said in ("x[1:]", "x[:1]")],
+        [chat("Solve it", said) for said in ("(a + b) * c", "a + b * c")],
+        [chat("Solve it", said) for said in ("-1.5", "1.5")],
+        [chat("React", said) for said in ("Oh 😀", "Oh 😢")],
+        [chat(f"{LONG} Is he {word} than her?", "Yes") for word in ("older", "taller")],
+        [chat(asked, LONG) for asked in ("Who are you?", "What can you do?")],
+        [chat("Tell a story", said, system=LONG) for said in (prose(2, 60), prose(3, 60))],
+        [chat("Hi", LONG), chat("Hi", LONG, "Thanks", "Welcome")],
+        [chat("Hi", LONG) | {"label": label} for label in (True, False)],
+        [chat("<image>What?", "A cat") | {"images": [name]} for name in ("1.png", "2.png")],
+        [seeing("1.png"), seeing("2.png")],
+        [calling("北京", 1), calling("上海", 1)],
+        [preferring("Yes", "No"), preferring("No", "Yes")],
+        [preferring(OTHER, "No"), preferring(OTHER, "Never")],
+        [{"chosen": f"\n\nHuman: {LONG}\n\nAssistant: {said}", "rejected": "No"} for said in ("Yes", "So")],
+        [{"question": "Which is true?", "choices": [own, "No"], "answer": "A"} for own in ("Up", "Down")],
+        [{"instruction": "Answer", "question": asked, "answer": "Yes"} for asked in ("Up?", "Down?")],
+        [{"text": "Find the area.", "code": f"return {code}"} for code in ("a * a", "pi * r * r")],
+        [{"text": "", "content": text} for text in (LONG, OTHER)],
+    ],
+)
+@pytest.mark.parametrize("threshold", [None, 0.5])
+def test_examples_that_differ_where_it_matters_both_stay(pair, threshold):
+    assert originals([*pair, pair[1]], threshold=threshold) == [None, None, 1]
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [chat("Go", LONG), chat("go!", LONG.replace(LONG[600:620], "") + " Hope this helps!")],
+        [chat(LONG, "Yes"), chat(LONG.replace(LONG[900:905], "typo"), "Yes")],
+        [chat(prose(2, 12), LONG), chat("Please " + prose(2, 12), LONG)],
+        [chat(f"{LONG}\n{OTHER}", "Yes"), chat(f"{LONG} {OTHER}", "Yes")],
+        [chat("Go", LONG), chat("Go", LONG, system="You are helpful.")],
+        [
+            chat("Go", "Gone"),
+            {"instruction": "Go", "output": "Gone", "id": 7, "source": "a crawl of the web"},
+        ],
+        [chat("Go", "Gone"), chat([{"type": "text", "value": "Go"}], ["Gone"])],
+        [{"input": "Go", "output": "Gone", "text": f"{start} Go Gone"} for start in ("A task:", "Do this:")],
+        [calling("北京", 1), calling("北京", 2)],
+    ],
+)
+def test_examples_that_differ_only_in_passing_are_copies(pair):
+    assert originals(pair) == [None, 0]
+
+
+def test_long_answers_with_a_word_changed_are_copies(shared):
+    rows = json.loads(gzip.decompress((shared / "sft" / "alpaca_en_demo.json.gz").read_bytes()))
+    rows = list({row["instruction"]: row for row in rows if len(row["output"].split()) > 80}.values())
+    changed = [row | {"output": row["output"].replace(" the ", " one ", 1)} for row in rows]
+    assert originals(rows + changed) == [None] * len(rows) + list(range(len(rows)))
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        {"role": "user", "message": "Hi"},
+        {"role": "user", "content": None},
+        {"role": "user", "content": [{"type": "text", "body": "Hi"}]},
+        {"role": "user", "content": [7]},
+        {"role": "user", "content": {"words": "Hi"}},
+    ],
+)
+def test_a_turn_whose_text_is_not_found_is_an_error(turn):
+    with pytest.raises(InputError, match=r"a\.jsonl, line 2: needs a `(content|text)`"):
+        originals([chat("Hi", "Hello"), {"messages": [turn]}])
+
+
+def test_a_reply_that_looks_like_a_message_is_read_as_it_stands():
+    reply = '{"role": "manager", "from": "Paris"}'
+    assert read_turns(Row("", {"instruction": "Go", "output": reply})) == (
+        ("user", "Go"),
+        ("assistant", reply),
+    )
