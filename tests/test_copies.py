@@ -127,6 +127,22 @@ def test_kept_replaces_no_file_of_a_run_folder_or_a_model():
         deduplicated("a.json", "b.jsonl", items="./b.jsonl")
 
 
+def test_boilerplate_makes_no_copies_but_scattered_changes_do(shared):
+    pages = [row["text"] for row in read_lines(shared / "text" / "c4_sample.jsonl")]
+    header, chance = max(pages, key=len)[:4000], random.Random(0)
+    own = [
+        " ".join(page.split()[:30]) for page in pages if len(page.split()) > 30 and page[:99] not in header
+    ][:60]
+    texts = [f"{header[:3000]}\n{text}\n{header[3000:]}" for text in own]
+    found = find_copies([texts, [texts[40] + " Thanks.", texts[50], texts[40] + " Thanks."]], 0.8)
+    assert found.original.tolist() == [-1] * 60 + [40, 50, 40]
+    changed = [
+        " ".join(f"typo{number}" if chance.random() < 0.01 else word for word in header.split())
+        for number in range(60)
+    ]
+    assert find_copies([[header, *changed]], 0.8).original.tolist() == [-1] + [0] * 60
+
+
 def deduplicated(source, kept, **options):
     return stagewise.prune(source, by="duplicates", kept=kept, quiet=True, **options)
 

@@ -4,7 +4,7 @@ import faiss
 import numpy as np
 
 from ..arrays import Array
-from .copies import Copies
+from .matching import Copies
 
 _CLUSTER_SIZE = 500  # at least; beyond 250,000 texts there are as many clusters as texts in each
 _BLOCK = 1024

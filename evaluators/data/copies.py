@@ -1,35 +1,40 @@
 """Exact and near copies. MinHash proposes pairs, and their true Jaccard similarity decides."""
 
+import marshal
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate, batched, pairwise
 from tempfile import TemporaryFile
-from typing import IO, NamedTuple
+from typing import IO
 
 import numpy as np
 
+from ...schemas.examples import Example
 from ...schemas.workers import Mapper
 from ..arrays import Array
+from .boilerplate import own_texts
 from .likeness import Likeness
+from .matching import Bands, Copies, find_crowd, match, unchain
 from .shingles import Banding, sketch
 
-_NEIGHBOURS = 2  # earlier texts of its bucket that a text is compared with, besides the first
-_TEMPLATE = 5  # this many different questions that are all alike fill in a template
+__all__ = ["Copies", "find_copies"]
+
+_PASSAGES_AT_ONCE = 1024
 
 
-class Copies(NamedTuple):
-    """For each text, the earlier one that it copies and that is no copy, or -1, and how alike the two are."""
-
-    original: Array
-    similarity: Array
-    is_exact: Array  # it repeats an earlier text, which is its original unless that is a near copy
-
-
-def find_copies(batches: Iterable[Sequence[str]], threshold: float, mapper: Mapper = map) -> Copies:
-    """Shingles and bands wait on disk, so memory holds a few numbers for each text."""
+def find_copies(
+    batches: Iterable[Sequence[str]], threshold: float, mapper: Mapper = map, has_boilerplate: bool = True
+) -> Copies:
+    """Texts, shingles and bands wait on disk, so memory holds a few numbers for each text."""
     banding = Banding.suiting(threshold)
-    with TemporaryFile() as shingle_file, TemporaryFile() as key_file, TemporaryFile() as outline_file:
-        exact, held = bytearray(), []
-        for found in mapper(partial(sketch, banding), batches):
+    with (
+        TemporaryFile() as text_file,
+        TemporaryFile() as shingle_file,
+        TemporaryFile() as key_file,
+        TemporaryFile() as outline_file,
+    ):
+        exact, held, spool = bytearray(), [], _Spool(text_file)
+        for found in mapper(partial(sketch, banding), map(spool.keep, batches)):
             exact += found.exact
             held.append((found.sizes, found.hashes, found.parts))
             shingle_file.write(found.shingles.data)
@@ -38,114 +43,63 @@ def find_copies(batches: Iterable[Sequence[str]], threshold: float, mapper: Mapp
         sizes, hashes, parts = map(np.concatenate, zip(*held, strict=True))
         _, firsts, kinds = np.unique(np.frombuffer(exact, "V16"), return_index=True, return_inverse=True)
         firsts = firsts[kinds]
-        is_exact = firsts != np.arange(len(parts))
-        copies = Copies(np.full(len(parts), -1), np.zeros(len(parts)), is_exact)
+        copies = Copies(np.full(len(parts), -1), np.zeros(len(parts)), firsts != np.arange(len(parts)))
         if sizes.any():
             likeness = Likeness(_mapped(shingle_file, np.uint32), sizes, hashes, parts, threshold)
-            texts = np.flatnonzero(~is_exact & (likeness.totals > 0))
-            ends = banding.bands * np.cumsum([len(batch_parts) for *_, batch_parts in held])
-            keys = [
-                own.reshape(banding.bands, -1) for own in np.split(_mapped(key_file, np.uint64), ends[:-1])
-            ]
-            bands = _Bands(keys, _mapped(outline_file, np.uint64).reshape(len(parts), -1), texts)
-            _match(bands, texts, likeness, copies)
-            _unchain(bands, texts, likeness, copies)
-    repeats = np.flatnonzero(is_exact)
-    firsts = firsts[repeats]
+            texts = np.flatnonzero(~copies.is_exact & (likeness.totals > 0))
+            keys = np.split(_mapped(key_file, np.uint64), banding.bands * np.array(spool.ends()[:-1], int))
+            outlines = _mapped(outline_file, np.uint64).reshape(len(parts), -1)
+            bands = Bands([batch.reshape(banding.bands, -1) for batch in keys], outlines, texts)
+            match(bands, texts, likeness, copies)
+            unchain(bands, texts, likeness, copies)
+            if has_boilerplate and len(crowd := find_crowd(bands, copies, parts)):
+                _spare_own_texts(copies, crowd, spool, likeness, threshold)
+    # An exact copy of a near copy names the text that stays.
+    repeats, firsts = np.flatnonzero(copies.is_exact), firsts[copies.is_exact]
     stays = copies.original[firsts] < 0
     copies.original[repeats] = np.where(stays, firsts, copies.original[firsts])
     copies.similarity[repeats] = np.where(stays, 1, copies.similarity[firsts])
     return copies
 
 
-class _Bands:
-    """Yields each band's keys. Examples share a key only if they agree where their outlines say they must."""
+class _Spool:
+    """The plain texts, to be read again."""
 
-    def __init__(self, batches: list[Array], outlines: Array, texts: Array) -> None:
-        self._batches = batches
-        self._fixed, questions, self._replies = outlines.T
-        examples = texts[self._fixed[texts] != 0]
-        self._has_examples = len(examples) > 0
-        if self._has_examples:
-            # In a template, the little that differs is the question, so all of the question must agree.
-            is_templated = np.zeros(len(questions), bool)
-            for keys in self:
-                is_templated[examples] |= _is_crowded(keys[examples], questions[examples])
-            asked = np.where(np.isin(questions, questions[is_templated]), questions, 0)
-            self._fixed, self._replies = self._fixed + asked, self._replies + asked
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._counts = file, list[int]()
 
-    def __iter__(self) -> Iterator[Array]:
-        for band in range(len(self._batches[0])):
-            keys = np.concatenate([batch[band] for batch in self._batches])
-            yield keys + self._fixed if self._has_examples else keys
-        if self._has_examples:
-            yield np.where(self._replies == 0, keys, self._replies)
+    def keep(self, batch: Sequence[str]) -> Sequence[str]:
+        marshal.dump(marshal.dumps(["" if isinstance(text, Example) else text for text in batch]), self._file)
+        self._counts.append(len(batch))
+        return batch
 
+    def ends(self) -> list[int]:
+        """Of the batches, in texts."""
+        return list(accumulate(self._counts))
 
-def _is_crowded(keys: Array, questions: Array) -> Array:
-    """Return whether each one's bucket holds as many different questions as a template does."""
-    ordered = np.sort(keys)
-    full = ordered[_TEMPLATE - 1 :][ordered[_TEMPLATE - 1 :] == ordered[: 1 - _TEMPLATE]]
-    places = np.flatnonzero(np.isin(keys, full))
-    _, distinct = np.unique(keys[places] ^ questions[places], return_index=True)
-    buckets, counts = np.unique(keys[places[distinct]], return_counts=True)
-    return np.isin(keys, buckets[counts >= _TEMPLATE])
+    def read(self, texts: Array) -> Iterator[list[str]]:
+        self._file.seek(0)
+        for start, end in pairwise([0, *self.ends()]):
+            content = marshal.load(self._file)
+            if len(wanted := texts[slice(*np.searchsorted(texts, [start, end]))]):
+                batch = marshal.loads(content)
+                yield [batch[text - start] for text in wanted]
 
 
-def _match(bands: _Bands, open_to: Array, likeness: Likeness, copies: Copies) -> None:
-    """A text is compared with a few of each bucket, and only until it has a match, so time stays linear."""
-    count, tried = len(copies.original), np.zeros(0, np.int64)
-    for keys in bands:
-        texts = open_to[np.argsort(keys[open_to])]
-        is_same = np.diff(keys[texts]) == 0
-        texts = texts[np.append(is_same, False) | np.append(False, is_same)]  # most are alone in their bucket
-        if not len(texts):
-            continue
-        texts = texts[np.lexsort((texts, keys[texts]))]
-        keys = keys[texts]
-        places = np.arange(len(texts))
-        heads = np.maximum.accumulate(np.where(np.append(True, keys[1:] != keys[:-1]), places, 0))
-        at = np.flatnonzero((heads < places) & (copies.original[texts] < 0))
-        earlier = [heads[at], *(np.maximum(heads[at], at - back) for back in range(1, _NEIGHBOURS + 1))]
-        pairs = np.setdiff1d(np.concatenate([texts[at] * count + texts[each] for each in earlier]), tried)
-        tried = np.append(tried, pairs)[-2 * count :]
-        copy, original = np.divmod(pairs, count)
-        similarity = likeness.of_copies(copy, original)
-        found = np.flatnonzero(similarity)[::-1]  # so that the earliest is written last
-        copies.original[copy[found]], copies.similarity[copy[found]] = original[found], similarity[found]
-
-
-def _unchain(bands: _Bands, open_to: Array, likeness: Likeness, copies: Copies) -> None:
-    """A text whose match is itself a copy goes only if it also copies a text that stays."""
-    chained = np.flatnonzero((copies.original >= 0) & (copies.original[copies.original] >= 0))
-    roots = copies.original[chained]
-    while (is_copy := copies.original[roots] >= 0).any():
-        roots[is_copy] = copies.original[roots[is_copy]]
-    copies.similarity[chained] = similarity = likeness.of_copies(chained, roots)
-    copies.original[chained] = np.where(similarity > 0, roots, -1)
-    if not len(undecided := chained[similarity == 0]):
+def _spare_own_texts(
+    copies: Copies, crowd: Array, spool: _Spool, likeness: Likeness, threshold: float
+) -> None:
+    """Of texts that share boilerplate, one with a passage of its own goes only if that is a copy too."""
+    passages = list(own_texts(partial(spool.read, crowd)))
+    if not len(texts := crowd[list(map(bool, passages))]):
         return
-    # Whether one of the others stays depends on those before it, so they take turns.
-    texts = open_to[copies.original[open_to] < 0]
-    is_near = np.zeros(len(texts), bool)
-    for keys in bands:
-        is_near |= np.isin(keys[texts], keys[undecided])
-    texts = texts[is_near]
-    buckets = [
-        np.unique(keys[texts], return_inverse=True)[1] + at * len(texts) for at, keys in enumerate(bands)
-    ]
-    staying = np.full((len(buckets) * len(texts), 1 + _NEIGHBOURS), -1)  # each bucket's first, and its latest
-    for text, own, is_undecided in zip(texts, np.transpose(buckets), np.isin(texts, undecided), strict=True):
-        members = staying[own]
-        if is_undecided:
-            others = np.unique(members[members >= 0])
-            similarity = likeness.of_copies(np.full(len(others), text), others)
-            if similarity.any():
-                copies.original[text], copies.similarity[text] = others[similarity.argmax()], similarity.max()
-                continue
-        members[members[:, 0] < 0, 0] = text
-        members[:, 1:-1], members[:, -1] = members[:, 2:], text
-        staying[own] = members
+    batches = batched(filter(None, passages), _PASSAGES_AT_ONCE, strict=False)
+    alike = find_copies(batches, threshold, has_boilerplate=False).original
+    was_copy = copies.original[texts] >= 0  # the others stay, since texts may have gone for them
+    copies.original[texts], copies.similarity[texts] = -1, 0
+    copy, original = texts[was_copy & (alike >= 0)], texts[alike[was_copy & (alike >= 0)]]
+    copies.similarity[copy] = similarity = likeness.of_copies(copy, original)
+    copies.original[copy] = np.where(similarity > 0, original, -1)
 
 
 def _mapped(file: IO[bytes], kind: type) -> Array:

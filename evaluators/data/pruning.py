@@ -7,7 +7,7 @@ import numpy as np
 
 from ...schemas.settings.data import RankingSettings
 from ..arrays import Array
-from .copies import Copies
+from .matching import Copies
 
 UNRANKED = "too short to rank"
 _USUAL_KEEP = 0.5

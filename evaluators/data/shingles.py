@@ -9,12 +9,11 @@ import numpy as np
 
 from ...schemas.examples import SETTING_ROLES, Example, turns_of
 from ..arrays import Array
-from . import letters
 from .outlines import Outline, outline
+from .words import PRIME, Words, mixed
 
 _MISS = 0.004  # the chance that a pair exactly at the threshold shares no band
 _MOST_HASHES = 160
-_PRIME = np.uint64(0x9E3779B97F4A7C15)
 _AT_ONCE = 1 << 16  # shingles, so that they stay in the processor's cache over all the hashes
 
 
@@ -58,58 +57,13 @@ def sketch(banding: Banding, texts: Sequence[str]) -> Sketch:
             parts.append(text)
         content = "\0".join(chain.from_iterable(text.turns)) if isinstance(text, Example) else text
         exact.append(hashlib.sha256(content.encode(errors="replace")).digest()[:16])
-    owners, shingles, hashes = _shingles(parts)
+    words = Words(parts)
+    owners, shingles = words.shingles()
     sizes = np.bincount(owners, minlength=len(parts))
     totals = np.add.reduceat(sizes, np.cumsum(counts) - counts)
     keys = np.zeros((banding.bands, len(texts)), np.uint64)
     keys[:, totals > 0] = _band_keys(banding, shingles, totals[totals > 0])
-    return Sketch(b"".join(exact), outlines, counts, sizes, hashes, shingles, keys)
-
-
-def mixed(values: Array) -> Array:
-    for shift in (31, 29):
-        values = (values ^ (values >> np.uint64(shift))) * _PRIME
-    return values
-
-
-def _shingles(texts: Sequence[str]) -> tuple[Array, Array, Array]:
-    """Return each shingle's text, the shingles, and `Sketch.hashes`. In a shingle, a symbol is a word."""
-    plain = [letters.folded(text) for text in texts]
-    points = letters.codes(" " + " ".join(plain) + " ")
-    kinds = letters.kinds(points)
-    signs = np.flatnonzero(kinds == letters.SIGN)
-    before, after = kinds[signs - 1], kinds[signs + 1]
-    is_symbol = (after == letters.SYMBOL) | ((after == letters.LETTER) & (before < letters.LETTER))
-    kinds[signs] = np.where(is_symbol, letters.SYMBOL, letters.GAP)
-    hashes = np.zeros((len(texts), 2), np.uint32)
-    is_joined = (kinds[1:] == letters.LETTER) & (kinds[:-1] == letters.LETTER)
-    starts = np.flatnonzero((kinds[1:] != letters.GAP) & ~is_joined)
-    if not len(starts):
-        return np.zeros(0, np.int64), np.zeros(0, np.uint32), hashes
-    # A word's hash is the sum of a hash of each character with the one before it, so that order counts.
-    parts = points[1:] * np.uint32(0x9E3779B1) + points[:-1] * is_joined * np.uint32(0x85EBCA77)
-    parts ^= parts >> np.uint32(15)
-    parts *= np.uint32(0xC2B2AE3D)
-    parts ^= parts >> np.uint32(13)
-    parts *= kinds[1:] != letters.GAP
-    words = np.add.reduceat(parts, starts, dtype=np.uint32).astype(np.uint64)
-    counts = np.diff(np.searchsorted(starts, np.cumsum([0, *(len(text) + 1 for text in plain)])))
-    owners = np.repeat(np.arange(len(texts), dtype=np.uint64), counts)
-    firsts = (np.cumsum(counts) - counts)[counts > 0]
-    places = np.flatnonzero(kinds[1:].take(starts) == letters.SYMBOL)
-    ranks = np.arange(len(places)) - np.searchsorted(owners[places], owners[places])  # so that order counts
-    np.add.at(hashes[:, 1], owners[places], mixed(words[places] + ranks.astype(np.uint64)).astype(np.uint32))
-    hashes[counts > 0, 0] = np.add.reduceat(words, firsts)
-    np.subtract.at(hashes[:, 0], owners[places], words[places].astype(np.uint32))
-    runs, is_whole = words.copy(), np.zeros(len(words), bool)
-    for ahead in (1, 2):
-        runs *= _PRIME
-        runs[:-ahead] += words[ahead:] * (owners[ahead:] == owners[:-ahead])
-    is_whole[:-2] = owners[2:] == owners[:-2]
-    is_whole[firsts] = True  # a text of one or two words is one shingle
-    both = np.sort((owners << np.uint64(32) | mixed(runs) >> np.uint64(32))[is_whole])
-    both = both[np.append(True, both[1:] != both[:-1])]
-    return (both >> np.uint64(32)).astype(np.int64), both.astype(np.uint32), hashes
+    return Sketch(b"".join(exact), outlines, counts, sizes, words.hashes(), shingles, keys)
 
 
 def _band_keys(banding: Banding, shingles: Array, sizes: Array) -> Array:
@@ -128,5 +82,5 @@ def _band_keys(banding: Banding, shingles: Array, sizes: Array) -> Array:
             np.minimum.reduceat(np.multiply(some, factor, out=hashed), own, out=row[first:end])
     keys = np.zeros((banding.bands, len(sizes)), np.uint64)
     for band_row in least.reshape(banding.rows, banding.bands, len(sizes)):
-        keys = (keys + band_row) * _PRIME
+        keys = (keys + band_row) * PRIME
     return keys
