@@ -36,7 +36,7 @@ def read_turns(row: Row) -> Turns | None:
         turns = list(map(_turn, chosen))  # it repeats the question
     elif asking := messages(row, *QUESTION_FIELDS):
         turns = [*map(_turn, asking), *read_replies(row, *REPLY_FIELDS)]
-    elif row.get(*QUESTION_FIELDS, "input") is not None:
+    elif row.get(*QUESTION_FIELDS) is not None or row.get("input"):
         asked = "\n".join(filter(None, (row.text(*QUESTION_FIELDS), row.text("input"))))
         turns = [*_history(row), ("user", asked), *read_replies(row, *REPLY_FIELDS)]
     else:

@@ -185,6 +185,11 @@ def test_a_turn_whose_text_is_not_found_is_an_error(turn):
         originals([chat("Hi", "Hello"), {"messages": [turn]}])
 
 
+def test_a_row_without_its_question_is_an_error():
+    with pytest.raises(InputError, match=r"line 1: needs a text .* but has an empty input, output"):
+        originals([{"input": "", "output": "Gone"}])
+
+
 def test_a_reply_that_looks_like_a_message_is_read_as_it_stands():
     reply = '{"role": "manager", "from": "Paris"}'
     assert read_turns(Row("", {"instruction": "Go", "output": reply})) == (
