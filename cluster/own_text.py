@@ -27,7 +27,7 @@ class OwnText(Corpus):
     @classmethod
     def of(cls, corpus: Corpus, limit: int | None) -> OwnText:
         first_asker: dict[int, int] = {}
-        shared = set()
+        shared: set[int] = set()
         for document in islice(corpus, limit):
             asked = [text for role, text in _turns(document) if role not in REPLY_ROLES]
             asker = hash(tuple(asked))

@@ -99,7 +99,7 @@ def read_example(row: Row, text: str = "") -> Example | None:
 
 def _other_fields(row: Row, turns: Turns, said: str) -> Iterator[tuple[str, str]]:
     """Yield, as turns and in the order of their names, the fields that add to what is said."""
-    known = [None, "", "[]", [], {}, *(text for _, text in turns)]
+    known: list[object] = [None, "", "[]", [], {}, *(text for _, text in turns)]
     for name in sorted(field_names(tuple(row.value))):
         if name in _READ_FIELDS or (value := row.get(name)) in known:
             continue
