@@ -61,7 +61,7 @@ def _read(corpus: Corpus, counts: Sequence[int], rows: set[int]) -> Iterator[tup
 def _excerpts(*texts: str) -> list[str]:
     """Return each on one line, from a little before they first differ."""
     lines = [" ".join(text.split()) for text in texts]
-    same = 0 if lines[0] == lines[1] else sum(takewhile(bool, map(eq, *lines)))
+    same = 0 if lines[0] == lines[1] else sum(takewhile(bool, map(eq, *lines, strict=False)))
     start = max(0, same - _LEAD) if max(map(len, lines)) > _WIDTH else 0
     end = start + _WIDTH
     return [("…" if start else "") + line[start:end] + ("…" if len(line) > end else "") for line in lines]
