@@ -11,24 +11,12 @@ from .rows import Row, field_names
 
 SETTING_ROLES = ("system", "developer")  # what is said before the question, and often to every row
 REPLY_ROLES = ("assistant", "function_call", "rejected")
-_GIVEN_FIELDS = frozenset(
-    (
-        *conversations.QUESTION_FIELDS,
-        *(
-            "input",
-            "text",
-            "content",
-            "document",
-            "body",
-            "code",
-            "context",
-            "contexts",
-            "passage",
-            "passages",
-        ),
-        *("documents", "table", "schema", "choices", "options", *"abcde", "文本", "内容", "正文", "选项"),
-    )
-)
+_GIVEN_FIELDS = {
+    *conversations.QUESTION_FIELDS,
+    *("input", "text", "content", "document", "body", "code", "文本", "内容", "正文"),
+    *("context", "contexts", "passage", "passages", "documents", "table", "schema"),
+    *("choices", "options", "选项", *"abcde"),
+}
 _RESULT_FIELDS = (*conversations.REPLY_FIELDS, "code", "summary", "translation", "target")  # of a text
 FIELDS = frozenset((*conversations.FIELDS, *_RESULT_FIELDS))  # a row with none of them is no example
 _MEDIA_FIELDS = ("image", "images", "video", "videos", "audio", "audios")
@@ -117,9 +105,9 @@ def _other_fields(row: Row, turns: Turns, said: str) -> Iterator[tuple[str, str]
                 yield reply
         elif name in _GIVEN_FIELDS or (isinstance(value, str) and _is_prose(name, value)):
             text = as_text(value)
-            is_said = f"\n{text}\n" in f"\n{said}\n" or (name == "text" and _is_written_out(turns, text))
-            if not (is_said or conversations.messages(row, name)):
-                yield "user", text
+            if not (f"\n{text}\n" in f"\n{said}\n" or conversations.messages(row, name)):
+                # The turns written out add only what surrounds them, as a system prompt does.
+                yield "system" if name == "text" and _is_written_out(turns, text) else "user", text
 
 
 def _is_prose(name: str, value: str) -> bool:

@@ -134,6 +134,7 @@ def preferring(chosen, rejected):
         [{"question": "Which is true?", "choices": [own, "No"], "answer": "A"} for own in ("Up", "Down")],
         [{"instruction": "Answer", "question": asked, "answer": "Yes"} for asked in ("Up?", "Down?")],
         [{"text": "Find the area.", "code": f"return {code}"} for code in ("a * a", "pi * r * r")],
+        [{"text": f"{text} Who? He.", "question": "Who?", "answer": "He"} for text in (LONG, OTHER)],
         [{"text": "", "content": text} for text in (LONG, OTHER)],
     ],
 )
@@ -155,7 +156,7 @@ def test_examples_that_differ_where_it_matters_both_stay(pair, threshold):
             {"instruction": "Go", "output": "Gone", "id": 7, "source": "a crawl of the web"},
         ],
         [chat("Go", "Gone"), chat([{"type": "text", "value": "Go"}], ["Gone"])],
-        [{"input": "Go", "output": "Gone", "text": f"{start} Go Gone"} for start in ("A task:", "Do this:")],
+        [{"input": "Go", "output": LONG, "text": f"{start} Go {LONG}"} for start in ("A task:", "Do this:")],
         [calling("北京", 1), calling("北京", 2)],
     ],
 )

@@ -15,9 +15,8 @@ _TELLING_REPLY = 500  # two questions that get the same reply of this length are
 _EDGE = 125  # a question stands on a line of its own, or before or after a passage
 
 _WIDE_MARKS = "，。、：；！？…“”‘’《》「」\u00a0\u3000"
-_CLOSING_MARKS = re.compile(
-    rb"[.,:;!?](?<![.,:;!?].)[.,:;!?]*+(?![^\s\"'\x80-\xff])"
-)  # not those of `1.5`, `!=` or `x[1:]`
+# Not those of `1.5`, `!=` or `x[1:]`.
+_CLOSING_MARKS = re.compile(rb"[.,:;!?](?<![.,:;!?].)[.,:;!?]*+(?![^\s\"'\x80-\xff])")
 _IGNORED = b" \t\r\f\v\"'`"
 _NOT_OPERATORS = bytes(code for code in range(256) if code not in b"+<=>^|")
 
