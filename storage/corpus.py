@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-from ..schemas import conversations
+from ..schemas import conversations, examples
 from ..schemas.errors import InputError
-from ..schemas.rows import Row, field_name
+from ..schemas.rows import Row, field_name, field_names
 from .listing import list_files
 from .reader import RECORD_ENDINGS, read_lines, read_rows
 from .streams import split_name
@@ -21,7 +22,7 @@ _TEXT_FIELDS = ("text", "content", "document", "body", "code", "文本", "内容
 class Document(NamedTuple):
     file: int
     position: int  # in that file
-    text: str
+    text: str  # an `Example`, if the row is one
     row: Row
 
     @property
@@ -86,11 +87,24 @@ def _text(row: Row, names: tuple[str, ...]) -> tuple[str, Row]:
     if isinstance(row.value, str):
         line, row = row.line, Row(row.place, {names[0]: row.value})
         row.line = line
-    if row.get(*names) is not None:
-        return row.text(*names), row
-    if names is _TEXT_FIELDS and (turns := conversations.read_turns(row)):
-        return "\n".join(text for _, text in turns), row
+    text = row.text(*names) or row.text(*filter(row.get, names))
+    if names is _TEXT_FIELDS and isinstance(row.value, dict) and _may_be_example(tuple(row.value)):
+        try:
+            example = examples.read_example(row, text)
+        except InputError:
+            if not text:  # beside a text, a field of such a name may mean something else
+                raise
+        else:
+            if example is not None:
+                return example, row
+    if text or row.get(*names) is not None:
+        return text, row
     raise row.lacks(f"a text in `{names[0]}` (or in the field that --field names)")
+
+
+@lru_cache(maxsize=256)
+def _may_be_example(names: tuple[str, ...]) -> bool:
+    return not examples.FIELDS.isdisjoint(field_names(names))
 
 
 def in_batches(texts: Iterable[str]) -> Iterator[list[str]]:
