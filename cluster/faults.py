@@ -2,9 +2,23 @@
 
 import ray
 
-from ..schemas.errors import RunError, StagewiseError, WorkerLost
+from ..schemas.errors import InputError, RunError, StagewiseError, WorkerLost
 
-LOST = (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError, WorkerLost)
+ATTEMPTS = 3
+
+
+def cause_of(error: BaseException) -> BaseException:
+    """Ray wraps what a task raises."""
+    return getattr(error, "cause", None) or error
+
+
+def is_input_error(error: BaseException) -> bool:
+    return isinstance(cause_of(error), InputError)
+
+
+def is_loss(error: BaseException) -> bool:
+    """Whether the actor can do no more, as opposed to a call that raised."""
+    return not isinstance(error, ray.exceptions.RayTaskError) or isinstance(error.cause, WorkerLost)
 
 
 def brief(error: BaseException) -> str:
@@ -13,7 +27,7 @@ def brief(error: BaseException) -> str:
 
 
 def explained(role: str, error: BaseException) -> StagewiseError:
-    cause = getattr(error, "cause", None) or error
+    cause = cause_of(error)
     if isinstance(cause, StagewiseError):
         return type(cause)(*cause.args)
     return RunError(f"A {role} failed: {brief(cause)} Finished work is kept, and the same command resumes.")

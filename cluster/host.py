@@ -1,5 +1,6 @@
 """The one Ray actor. It hosts any worker, and tasks come and answers go in batches to share Ray's costs."""
 
+import math
 import pickle
 import threading
 from collections import deque
@@ -10,9 +11,12 @@ from typing import Any, NamedTuple
 
 import ray
 
+from . import activity
+
 # Of a worker's capacity. The other tasks wait here, where another actor can still have them.
 BEGUN_SHARE = 0.6
 _LINGER_SECONDS = 0.25
+_NOTICEABLE_BYTES = 8 << 20  # more than the footprint of an idle actor drifts
 
 
 class Failure(NamedTuple):
@@ -26,7 +30,7 @@ class Host:
         self._can_begin, self._has_answers = (threading.Condition(self._change) for _ in range(2))
         self._held: deque[tuple[int, int, Any]] = deque()
         self._answers: list[tuple[int, Any]] = []
-        self._begun = self._room = 0
+        self._begun = self._room = self._footprint = 0
         threading.Thread(target=self._feed, daemon=True).start()
 
     def node(self) -> str:
@@ -37,6 +41,13 @@ class Host:
         with self._starting:
             self._worker = self._worker or factory()
         return step(self._worker)
+
+    def pulse(self, progress: Callable[[Any], object]) -> object:
+        """Return a value that changes as long as the worker, or the making of it, gets anywhere."""
+        footprint = activity.footprint()
+        if abs(footprint - self._footprint) > _NOTICEABLE_BYTES:
+            self._footprint = footprint
+        return self._footprint, self._worker and progress(self._worker)
 
     def close(self) -> None:
         self._worker.close()
@@ -49,10 +60,10 @@ class Host:
             self._held.extend(tasks)
             self._can_begin.notify()
 
-    def give_back(self) -> list[int]:
-        """Give up the later half of the tasks that have not begun."""
+    def give_back(self, share: float) -> list[int]:
+        """Give up the last of the tasks that have not begun."""
         with self._change:
-            return [self._held.pop()[0] for _ in range(-(-len(self._held) // 2))]
+            return [self._held.pop()[0] for _ in range(math.ceil(share * len(self._held)))]
 
     def collect(self) -> bytes:
         with self._change:

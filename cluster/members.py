@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .host import BEGUN_SHARE
-from .staffing import Post
+from .quarantine import Post
+from .stalls import StallWatch
 
 
 class Order:
@@ -48,6 +49,10 @@ class Order:
         return answer
 
     @property
+    def has_ended(self) -> bool:
+        return bool(self._outcome)
+
+    @property
     def goes_alone(self) -> bool:
         """Only then does a further loss show whether this task is the cause."""
         return self.losses >= 2
@@ -62,6 +67,8 @@ class Member:
     idle_since: float = field(default_factory=time.monotonic)
     is_alone: bool = False
     is_giving: bool = False
+    is_leaving: bool = False  # its node is draining
+    watch: StallWatch = field(default_factory=StallWatch)
 
     @property
     def holds_back(self) -> bool:

@@ -1,21 +1,17 @@
 """How many replicas and sandboxes a cluster gets, and where."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
-from typing import Any
 
 import ray
-from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
-from ray.util.placement_group import placement_group, remove_placement_group
 
 from ..schemas.errors import InputError
 from ..schemas.generation import Placement
+from . import autoscaler
 
 # What an actor reserves. It is small so that a node with one CPU can host a replica and a sandbox.
 ACTOR_CPUS = 0.125
-_SILENT_SECONDS = 10  # after which a cluster is taken to have no autoscaler that reports
 
 
 @dataclass(frozen=True)
@@ -27,24 +23,16 @@ class Node:
 
 
 def alive_nodes() -> list[Node]:
+    """Return the nodes that take work. One that is draining does not."""
+    draining = draining_nodes()
     alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-    found = [(node["NodeID"], node["Resources"]) for node in alive]
+    found = [(node["NodeID"], node["Resources"]) for node in alive if node["NodeID"] not in draining]
     return [Node(own.get("CPU", 0), own.get("GPU", 0), name, own.get("memory", 0)) for name, own in found]
 
 
-def _beckon(bundle: dict[str, float], gcs: Any, stop: Callable[[], object]) -> None:
-    """Ask for a node. Ray does not tell what kinds an autoscaler has, only when none of them will do."""
-    group, started = placement_group([bundle]), time.monotonic()
-    try:
-        while not group.wait(0.5):
-            stop()
-            state = GetClusterStatusReply.FromString(gcs.get_cluster_status(timeout_s=30)).autoscaling_state
-            asked = (own for gang in state.infeasible_gang_resource_requests for own in gang.requests)
-            is_silent = not state.autoscaler_state_version and time.monotonic() - started > _SILENT_SECONDS
-            if is_silent or any(dict(own.resources_bundle) == bundle for own in asked):
-                return
-    finally:
-        remove_placement_group(group)
+def draining_nodes() -> set[str]:
+    """Return the ids of the nodes that are about to go, as after a spot notice."""
+    return set(ray._private.state.state.get_draining_nodes())
 
 
 @dataclass(frozen=True)
@@ -59,12 +47,11 @@ class Resources:
 
         `stop` is called while it waits.
         """
-        worker: Any = ray._private.worker.global_worker
-        can_grow = any(info.instance_id for info in worker.gcs_client.get_all_node_info().values())
+        can_grow = autoscaler.can_add_nodes()
         if can_grow and gpus and not any(node.gpus for node in alive_nodes()):
-            _beckon({"GPU": 1}, worker.gcs_client, stop)
+            autoscaler.request_node({"GPU": 1}, stop)
         if can_grow and not any(node.cpus for node in alive_nodes()):
-            _beckon({"CPU": ACTOR_CPUS}, worker.gcs_client, stop)
+            autoscaler.request_node({"CPU": ACTOR_CPUS}, stop)
         return cls(alive_nodes(), ray.available_resources().get("GPU", 0), can_grow)
 
     def require_cpus(self) -> None:

@@ -7,10 +7,12 @@ from typing import Any
 import ray
 
 from ..schemas.grading import Limits, Program
+from .activity import children_progress
 from .crew import Crew
 from .grading import local_sandbox
 from .resources import Resources, alive_nodes
 from .staffing import ALL_THAT_FIT, Staffing
+from .stalls import Signs
 
 
 def _node_sandbox(limits: Limits, workers: int | None) -> Any:
@@ -24,7 +26,9 @@ class Sandboxes(Crew[Program]):
     def __init__(self, resources: Resources, limits: Limits, workers: int | None, pool: Any) -> None:
         resources.require_cpus()
         staffing = Staffing(resources, pool or ALL_THAT_FIT, gpus=0)
-        super().__init__("sandbox", partial(_node_sandbox, limits, workers), staffing)
+        # A sample may sleep for as long as it may compute.
+        signs = Signs(children_progress, rest_seconds=2 * limits.cpu_seconds)
+        super().__init__("sandbox", partial(_node_sandbox, limits, workers), staffing, signs)
         self.open(lambda sandbox: (sandbox.capacity, sandbox.layers))
         self.expect(None)
 

@@ -92,7 +92,9 @@ class Trials(ExitStack):
     def _task(self, **options: Any) -> Any:
         from ..shipping import shipping
 
-        return self._ray.remote(_on_worker).options(**options, **shipping())
+        # Ray would keep the process for the next task, and with it the memory that CUDA has taken.
+        max_calls = 1 if options.get("num_gpus") else 0
+        return self._ray.remote(max_calls=max_calls, **options, **shipping())(_on_worker)
 
     def _key(self, start: Start, *others: object) -> str:
         return digest(_VERSION, self._lessons.key, start.key, others)
