@@ -94,7 +94,7 @@ def test_redundancy_stops_at_the_first_share_that_may_cost_more_than_the_margin(
     ],
 )
 def test_only_replies_and_their_ends_are_learned(model, row):
-    tokenizer, _ = models.read_tokenizer(find_start(model))
+    tokenizer, _ = models.read_tokenizer(find_start(model, trust_remote_code=False))
     tokens, is_predicted = tokenizer.lesson(read_turns(Row("", row)))
     end = "<|end|>" if model == "tiny" else "<|im_end|>"
     assert (
@@ -170,5 +170,5 @@ def test_a_config_alone_makes_a_proxy_of_any_architecture():
     Path("config.json").write_text(
         json.dumps({"model_type": "gpt2", "n_embd": 16, "n_layer": 1, "n_head": 1})
     )
-    tokenizer, params = models.read_tokenizer(find_start("config.json"))
+    tokenizer, params = models.read_tokenizer(find_start("config.json", trust_remote_code=False))
     assert params < 30_000 and len(tokenizer.lesson("né")[0]) == 4
