@@ -10,14 +10,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 import ray
 from ray.cluster_utils import Cluster
-from support import ADD, cli, write_lines
+from support import ADD, cli, wait_until, write_lines
 
 import stagewise
+from stagewise.cluster import autoscaler
 from stagewise.cluster.resources import Node, Resources
 from stagewise.cluster.startup import connected, staying_local
+from stagewise.cluster.training import trials
 from stagewise.schemas.generation import Placement
 
 BRIEF = ("--limit", 2, "-n", 4, "--max-new-tokens", 4)
@@ -69,6 +72,24 @@ def test_a_cluster_gets_a_replica_for_each_gpu_and_a_sandbox_for_each_node(clust
         stagewise.code(tiny_model, replicas=3, quiet=True)
 
 
+def test_a_trials_process_ends_with_it_so_that_its_gpu_memory_is_free(cluster, monkeypatch):
+    def on_worker(name, *given):
+        with open(log, "a") as file:
+            print(name, os.getpid(), file=file)
+        from stagewise.cluster.training import loop
+
+        return getattr(loop, name)(*given)
+
+    log = os.path.abspath("log")
+    monkeypatch.setattr(trials, "_on_worker", on_worker)
+    ray.init(cluster.address)
+    texts = write_lines("a.jsonl", [{"text": f"Text number {at} of a few."} for at in range(40)])
+    stagewise.scaling_study("tiny", texts, subsets=3, seeds=1, quiet=True)
+    pids = [int(line.split()[1]) for line in Path(log).read_text().splitlines() if line.startswith("train")]
+    assert len(set(pids)) == len(pids) == 3
+    wait_until(lambda: not any(map(psutil.pid_exists, pids)), 30)
+
+
 def test_execute_spreads_over_a_cluster_with_the_same_verdicts(cluster):
     write_lines("problems.jsonl", [ADD])
     rows = ({"task_id": "own/add", "completion": f"    return a + b + {at % 4}  # {at}"} for at in range(400))
@@ -87,10 +108,14 @@ def test_perplexity_and_similarity_spread_over_a_cluster(cluster, tiny_model):
     assert done.returncode == 0 and json.loads(done.stdout)["count"] == 300, done.stderr
 
 
-def test_a_cluster_that_an_autoscaler_started_is_known_to_grow(monkeypatch):
+@pytest.mark.parametrize("has_autoscaler", [False, True])
+def test_a_cluster_of_cloud_instances_grows_only_if_an_autoscaler_runs(monkeypatch, has_autoscaler):
     monkeypatch.setenv("RAY_CLOUD_INSTANCE_ID", "head-1")
+    monkeypatch.setattr(autoscaler, "_SILENT_SECONDS", 1)
     with connected(None):
-        assert Resources.now().plan(3, 1)[0] == 3
+        if has_autoscaler:  # in a container of its own, as on KubeRay
+            ray.experimental.internal_kv._internal_kv_put(b"AutoscalerMetricsAddress", b"127.0.0.1:1")
+        assert Resources.now().can_grow == has_autoscaler
 
 
 def test_an_address_where_nothing_listens_is_an_error(tiny_model):

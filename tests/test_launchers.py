@@ -1,4 +1,7 @@
-"""Sweeps under Ray's real autoscaler and Ray Jobs, and on a real S3 server. All stay on loopback."""
+"""Sweeps under Ray's real autoscaler and Ray Jobs, from the Slurm script, and on a real S3 server.
+
+All stay on loopback.
+"""
 
 import json
 import os
@@ -8,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import write_sweep
+from support import ROOT, write_sweep
 
 pytestmark = pytest.mark.launcher
 
@@ -37,6 +40,22 @@ def test_a_sweep_grows_an_empty_cluster_and_lets_it_go(shared, tiny_model):
     write_sweep([tiny_model], n=700)
     found, printed = inside(shared, "autoscaling-cluster", sys.executable, script("watched"))
     assert found == {"first": 0, "most": 2, "last": 0, "states": {"done": 3}} and "Waiting for" in printed
+
+
+def test_a_replica_that_cannot_start_asks_for_new_nodes_until_there_are_no_more(shared):
+    found, _ = inside(shared, "autoscaling-cluster", sys.executable, script("failing"))
+    assert found == {"gpus=0": ["no driver", 2], "gpus=1": ["no driver", 2]}
+
+
+def test_a_fixed_kuberay_cluster_does_not_count_as_elastic(shared):
+    kuberay = {"RAY_USAGE_STATS_KUBERAY_IN_USE": "1", "RAY_enable_autoscaler_v2": "1"}
+    kuberay |= {"RAY_CLOUD_INSTANCE_ID": "head-pod", "RAY_NODE_TYPE_NAME": "headgroup"}
+    assert "do not fit" in inside(shared, script("fixed"), **kuberay)[0]
+
+
+def test_the_slurm_script_runs_a_sweep_that_needs_all_of_its_nodes(shared, tiny_model):
+    write_sweep([tiny_model], n=2, replicas=2, gpus_per_replica=1, engine="transformers", out="run")
+    assert inside(shared, script("slurm"), ROOT / "examples" / "slurm.sh")[0] == {"done": 3}
 
 
 def test_a_detached_sweep_takes_its_inputs_along(shared, tiny_model):
