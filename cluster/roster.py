@@ -76,6 +76,8 @@ class Roster:
     def hire(self, total: int) -> None:
         for _ in range(total - len(self.staying())):
             post = self.staffing.hire([member.post for member in self.members])
+            if not post:
+                return
             self.members.append(member := Member(post))
             self.when(member, post.actor.node.remote(), self._place)
 

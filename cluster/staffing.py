@@ -67,7 +67,8 @@ class Staffing:
     def can_spare(self, members: int, idle_seconds: float) -> bool:
         return members > self._bounds()[0] and idle_seconds > IDLE_SECONDS
 
-    def hire(self, others: Sequence[Post]) -> Post:
+    def hire(self, others: Sequence[Post]) -> Post | None:
+        """Start an actor, unless every node that there can be is in quarantine."""
         # A pulse has a thread of its own, so that slow calls cannot hold it up.
         host: Any = ray.remote(concurrency_groups={"pulse": 1})(Host)  # type: ignore[call-overload]
         options = {"num_cpus": ACTOR_CPUS, "num_gpus": self.gpus, "max_concurrency": 16, **shipping()}
@@ -75,6 +76,8 @@ class Staffing:
         if self.gpus:  # a group keeps its GPUs after its actor has ended
             post.group = placement_group([self._bundle()])
         elif avoided and not self._usable().working_nodes:
+            if not self._resources.can_grow:
+                return None
             elsewhere = {"ray.io/node-id": f"!in({','.join(avoided)})"}
             post.group = placement_group([self._bundle()], bundle_label_selector=[elsewhere])
         if post.group:

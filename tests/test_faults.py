@@ -239,15 +239,16 @@ def test_long_generations_slow_downloads_and_those_who_wait_for_them_are_no_hang
     assert not caplog.records
 
 
-def jails_of(crew):
-    return crew.ask(lambda sandbox: [os.getpid(), *(jail.pid for jail in psutil.Process().children(True))])
+def processes_of(crew):
+    actor = psutil.Process(crew.ask(lambda worker: os.getpid()))
+    return [actor, *actor.children(recursive=True)]
 
 
 @pytest.mark.parametrize("first_frozen", [0, 1], ids=["the actor", "only its jails"])
 def test_a_frozen_sandbox_is_ended_with_its_jails(short_stalls, first_frozen):
     with closing(Sandboxes(Resources.now(), Limits(cpu_seconds=1), 1, (1, 1))) as crew:
         assert grade(crew, RIGHT).passed
-        processes = list(map(psutil.Process, jails_of(crew)))
+        processes = processes_of(crew)
         for process in processes[first_frozen:]:
             process.suspend()
         assert grade(crew, RIGHT).passed and len(processes) > 1 and not survivors(processes, 30)
@@ -259,20 +260,24 @@ def test_a_slow_sample_is_no_hang(short_stalls, caplog):
         assert verdict.result(120).passed and not caplog.records
 
 
-def test_no_sample_is_lost_or_doubled_when_a_replica_is_frozen_in_mid_run(tiny_model, monkeypatch, caplog):
+@pytest.mark.parametrize("engine", ["transformers", pytest.param("vllm", marks=pytest.mark.vllm)])
+def test_no_sample_is_lost_or_doubled_when_a_replica_is_frozen_in_mid_run(
+    tiny_model, engine, monkeypatch, caplog
+):
     frozen, submit = [], replica_crew.Replicas.submit
     submitted = iter(range(10_000))
 
     def freeze_midway(crew, *given):
         if next(submitted) == 250:
-            frozen.append(psutil.Process(crew.ask(lambda replica: os.getpid())))
-            frozen[0].suspend()
+            frozen.extend(processes_of(crew))  # vLLM's engine core among them
+            for process in frozen:
+                process.suspend()
             monkeypatch.setattr(stalls, "STALL_SECONDS", 10)
             monkeypatch.setattr(stalls, "_SILENT_LOAD_FACTOR", 20)
         return submit(crew, *given)
 
     options = {"n": 400, "max_new_tokens": 4, "temperature": 1, "replicas": 1, "dtype": "float32"}
-    options |= {"benchmark": write_lines("problems.jsonl", [ADD]), "engine": "transformers", "quiet": True}
+    options |= {"benchmark": write_lines("problems.jsonl", [ADD]), "engine": engine, "quiet": True}
     stagewise.code(tiny_model, out="calm", **options)
     monkeypatch.setattr(replica_crew.Replicas, "submit", freeze_midway)
     assert stagewise.code(tiny_model, out="frozen", **options).sampled == 400

@@ -2,20 +2,27 @@
 
 import csv
 import json
+import math
+import random
 import runpy
+import string
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
 import pytest
+import torch
 from support import CHAT, ROOT, write_lines
 
 import stagewise
 from stagewise import InputError
-from stagewise.cluster.training import models, trials
+from stagewise.cluster.training import loop, models, trials
 from stagewise.cluster.training.lessons import find_start
 from stagewise.evaluators.data import redundancy
 from stagewise.schemas.conversations import read_turns
+from stagewise.schemas.generation import Placement
 from stagewise.schemas.rows import Row
+from stagewise.schemas.training import Recipe, Trial
 
 CORPUS = runpy.run_path(str(ROOT / "examples" / "stdlib_corpus.py"))
 
@@ -29,22 +36,43 @@ def corpus(name, texts):
     return write_lines(name, [{"text": text} for text in texts])
 
 
-def test_a_scaling_study_trains_resumes_and_is_not_changed_by_pauses(functions, monkeypatch):
-    options = {
-        "held_out": corpus("held.jsonl", [functions[0], *functions[-20:]]),
-        "subsets": 4,
-        "seeds": 1,
-        "quiet": True,
-    }
-    first = stagewise.scaling_study("tiny", corpus("a.jsonl", functions[:160]), **options)
+def invented_texts(count):
+    """Unlike the standard library's functions, these are the same under every release of Python."""
+    chance = random.Random(0)
+    words = ["".join(chance.choices(string.ascii_lowercase, k=chance.randint(2, 7))) for _ in range(200)]
+    weights = [1 / rank for rank in range(1, len(words) + 1)]
+    return [" ".join(chance.choices(words, weights, k=50)) for _ in range(count)]
+
+
+def test_a_scaling_study_trains_resumes_and_is_not_changed_by_pauses(one_ray, monkeypatch):
+    texts = invented_texts(180)
+    options = {"held_out": corpus("held.jsonl", [texts[0], *texts[160:]]), "seeds": 1, "quiet": True}
+    first = stagewise.scaling_study("tiny", corpus("a.jsonl", texts[:160]), subsets=4, **options)
     losses = first.to_arrow()["loss"].to_pylist()
-    assert losses == sorted(losses, reverse=True) and first.details["verdict"] == "more_data_helps"
+    assert losses == sorted(losses, reverse=True)
     assert first.details["trained"] == 4 and "held.jsonl, line 1" in first.details["held_out"]["removed"]
-    assert stagewise.scaling_study("tiny", "a.jsonl", **options | {"subsets": 5}).details["trained"] == 1
+    # A law has three parameters, so four runs leave too wide an interval for a verdict.
+    more = stagewise.scaling_study("tiny", "a.jsonl", subsets=5, **options)
+    assert more.details["trained"] == 1 and more.details["verdict"] == "more_data_helps"
     monkeypatch.setattr(trials, "PAUSE_SECONDS", 0.3)
-    paused = stagewise.scaling_study("tiny", "a.jsonl", out="paused", **options)
-    assert paused.to_arrow()["loss"].to_pylist() == pytest.approx(losses, rel=1e-5)
+    paused = stagewise.scaling_study("tiny", "a.jsonl", subsets=4, out="paused", **options)
+    assert paused.to_arrow()["loss"].to_pylist() == losses
     assert not list(Path("paused").rglob("*.paused"))
+
+
+@pytest.mark.parametrize("lora", [None, 2])
+def test_a_pause_after_every_step_changes_no_bit_even_with_dropout(tiny_model, lora):
+    Path("config.json").write_text(
+        json.dumps({"model_type": "gpt2", "n_embd": 16, "n_layer": 1, "n_head": 1, "resid_pdrop": 0.5})
+    )
+    start = find_start(tiny_model if lora else "config.json", trust_remote_code=False)
+    data, _ = loop.encode(start, invented_texts(4), 3)
+    trial = Trial(start, Recipe(lora, epochs=2, learning_rate=None, length=64, batch_size=2), [0, 1, 2], 0)
+    train = partial(loop.train, trial, data, 3, Placement(0, torch.get_num_threads()))
+    outcome, pauses = train(-1, None), 0
+    while isinstance(outcome, bytes):
+        outcome, pauses = train(-1, outcome), pauses + 1
+    assert pauses > 2 and outcome == train(math.inf, None)
 
 
 def test_a_prune_study_finds_planted_redundancy_and_beats_random(functions):

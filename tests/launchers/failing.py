@@ -27,4 +27,5 @@ for gpus in 0, 1:
             crew.ask(repr)
         except RunError as error:
             found[f"gpus={gpus}"] = str(error), len(set(Path(log).read_text().split()))
+ray.shutdown()  # it prints what warnings it has left
 print(json.dumps(found))
