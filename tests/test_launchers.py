@@ -44,7 +44,8 @@ def test_a_sweep_grows_an_empty_cluster_and_lets_it_go(shared, tiny_model):
 
 def test_a_replica_that_cannot_start_asks_for_new_nodes_until_there_are_no_more(shared):
     found, _ = inside(shared, "autoscaling-cluster", sys.executable, script("failing"))
-    assert found == {"gpus=0": ["no driver", 2], "gpus=1": ["no driver", 2]}
+    assert found["gpus=1"] == ["no driver", 2]
+    assert found["gpus=0"] in (["no driver", 2], ["no driver", 3])  # an idle node may be replaced meanwhile
 
 
 def test_a_fixed_kuberay_cluster_does_not_count_as_elastic(shared):

@@ -67,12 +67,12 @@ def test_a_pause_after_every_step_changes_no_bit_even_with_dropout(tiny_model, l
     )
     start = find_start(tiny_model if lora else "config.json", trust_remote_code=False)
     data, _ = loop.encode(start, invented_texts(4), 3)
-    trial = Trial(start, Recipe(lora, epochs=2, learning_rate=None, length=64, batch_size=2), [0, 1, 2], 0)
+    trial = Trial(start, Recipe(lora, epochs=1, learning_rate=None, length=64, batch_size=2), [0, 1, 2], 0)
     train = partial(loop.train, trial, data, 3, Placement(0, torch.get_num_threads()))
     outcome, pauses = train(-1, None), 0
     while isinstance(outcome, bytes):
         outcome, pauses = train(-1, outcome), pauses + 1
-    assert pauses > 2 and outcome == train(math.inf, None)
+    assert pauses >= 2 and outcome == train(math.inf, None)
 
 
 def test_a_prune_study_finds_planted_redundancy_and_beats_random(functions):

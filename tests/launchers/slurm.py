@@ -16,10 +16,14 @@ import stagewise
 SRUN = """
 echo $$ >>steps
 while [[ $1 == --* ]]; do
-    case $1 in --nodelist=node1) ;; --exclude=node1) sleep 10 ;; --nodelist=* | --exclude=*) exit 1 ;; esac
+    case $1 in
+    --nodelist=node1) ;;
+    --exclude=node1) sleep 10 && joining=(python "$JOINING") ;;
+    --nodelist=* | --exclude=*) exit 1 ;;
+    esac
     shift
 done
-exec "$@" --num-cpus=1 --num-gpus=1 --object-store-memory=100000000 >>steps.log 2>&1
+exec "${joining[@]}" "$@" --num-cpus=1 --num-gpus=1 --object-store-memory=100000000 >>steps.log 2>&1
 """
 
 os.mkdir("bin")
@@ -27,6 +31,7 @@ for name, body in ("srun", SRUN), ("hostname", "echo 127.0.0.1"):
     Path("bin", name).write_text(f"#!/usr/bin/env bash\n{body}")
     Path("bin", name).chmod(0o755)
 job = {"SLURM_JOB_NUM_NODES": "2", "SLURMD_NODENAME": "node1", "RAY_TMPDIR": tempfile.mkdtemp()}
+job["JOINING"] = str(Path(__file__).with_name("joining.py"))
 job["PATH"] = f"{os.path.abspath('bin')}:{os.environ['PATH']}"
 try:
     subprocess.run(["bash", sys.argv[1], "plan.yaml"], env=os.environ | job, check=True, timeout=600)
