@@ -84,9 +84,9 @@ def test_a_trials_process_ends_with_it_so_that_its_gpu_memory_is_free(cluster, m
     monkeypatch.setattr(trials, "_on_worker", on_worker)
     ray.init(cluster.address)
     texts = write_lines("a.jsonl", [{"text": f"Text number {at} of a few."} for at in range(40)])
-    stagewise.scaling_study("tiny", texts, subsets=3, seeds=1, quiet=True)
+    stagewise.scaling_study("tiny", texts, subsets=4, seeds=1, quiet=True)
     pids = [int(line.split()[1]) for line in Path(log).read_text().splitlines() if line.startswith("train")]
-    assert len(set(pids)) == len(pids) == 3
+    assert len(set(pids)) == len(pids) == 4
     wait_until(lambda: not any(map(psutil.pid_exists, pids)), 30)
 
 
