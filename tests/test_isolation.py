@@ -43,8 +43,14 @@ def is_refused(sandbox, action):
     return verdict.passed
 
 
+def through_libc(call):
+    """Pythons from conda and uv lack the newer calls in `os`."""
+    return f"import ctypes\nif ctypes.CDLL(None).{call} < 0: raise OSError"
+
+
 def test_an_allowed_action_is_not_taken_for_a_refused_one(sandbox):
     assert not is_refused(sandbox, "open('note', 'w').write('x'); os.mkdir('a'); os.rename('note', 'a/note')")
+    assert not is_refused(sandbox, through_libc("getpid()"))
 
 
 @pytest.mark.parametrize(
@@ -112,12 +118,12 @@ def test_no_server_can_be_reached(sandbox, tmp_path, family, kind, address):
     "action",
     [
         "os.kill({pid}, 15)",
-        "os.pidfd_open({pid})",
+        through_libc("syscall(434, {pid}, 0)"),  # pidfd_open
         "open('/proc/{pid}/environ').read()",
         "os.setpriority(os.PRIO_PROCESS, {pid}, 5)",
         "import resource; resource.prlimit({pid}, resource.RLIMIT_NOFILE, (0, 0))",
         "import fcntl; fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, {pid})",
-        "import ctypes\nif ctypes.CDLL(None).ptrace(16, {pid}, 0, 0): raise OSError",
+        through_libc("ptrace(16, {pid}, 0, 0)"),
     ],
 )
 def test_other_processes_are_out_of_reach(sandbox, action):
@@ -135,7 +141,7 @@ def test_other_processes_are_out_of_reach(sandbox, action):
         "os.fork()",
         "import subprocess, sys; subprocess.Popen([sys.executable, '-c', 'pass'])",
         "import sys; os.execv(sys.executable, ['python'])",
-        "os.memfd_create('uncounted memory')",
+        through_libc("memfd_create(b'uncounted memory', 0)"),
     ],
 )
 def test_a_sample_is_one_process_that_cannot_harm_its_jail(sandbox, action):
