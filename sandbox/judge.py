@@ -3,6 +3,7 @@
 import struct
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from ..schemas.errors import InputError
 from ..schemas.grading import Cache, Limits, Program, Verdict
@@ -30,6 +31,7 @@ class Judge:
         self._problem, self._limits = problem, limits
         self._declared = {*limits.packages, *problem.packages}
         self._seconds, self._calibrated, self._lock = limits.cpu_seconds, False, threading.Lock()
+        self._adaptations = ("plain sum",) if problem.is_published else ()
         tests = problem.tests
         self._tests_use_numpy = isinstance(tests, CodeTests) and "numpy" in tests.source
         self._tolerance = output.tolerance_of(tests) if isinstance(tests, StdioTests) else 0.0
@@ -78,9 +80,8 @@ class Judge:
         self._recording, self.size = SharedFile(recording), len(recording)
 
     def _prepare(self, name: str, arguments: tuple[object, ...], source: str, run: Run) -> Outcome:
-        outcome = run(
-            Job(name, arguments, _REFERENCE_SECONDS, _PREPARE_BYTES, _SUITE_BYTES), self._packages(source)
-        )
+        job = Job(name, arguments, _REFERENCE_SECONDS, _PREPARE_BYTES, _SUITE_BYTES)
+        outcome = run(job._replace(adaptations=self._adaptations), self._packages(source))
         if outcome.kind != "passed":
             part = "tests or the reference solution" if source else "tests"
             raise InputError(f"Problem {self._problem.task_id}: the {part} cannot be used: {outcome.reason}")
@@ -105,15 +106,16 @@ class Judge:
     def _test(self, source: str, seconds: float, run: Run) -> Outcome:
         tests, memory, packages = self._problem.tests, self._limits.memory_mb << 20, self._packages(source)
         memory += 3 * self.size
+        job = partial(Job, cpu_seconds=seconds, memory_bytes=memory, adaptations=self._adaptations)
         if isinstance(tests, CodeTests):
-            return run(Job("run_tests", (source, self._suite), seconds, memory), packages)
+            return run(job("run_tests", (source, self._suite)), packages)
         if isinstance(tests, CallTests):
-            return run(Job("run_calls", (source,), seconds, memory, shared=self._recording), packages)
+            return run(job("run_calls", (source,), shared=self._recording), packages)
         slowest = 0.0
         for number, (stdin, expected) in enumerate(tests.cases, 1):
             room = max(SCRATCH_BYTES, 4 * len(expected))
-            job = Job("run_script", (source,), seconds, memory, room, stdin.encode(errors="replace"))
-            outcome = run(job, packages)
+            case = job("run_script", (source,), file_bytes=room, stdin=stdin.encode(errors="replace"))
+            outcome = run(case, packages)
             if outcome.kind != "passed":
                 return outcome._replace(reason=f"case {number}: {outcome.reason}")
             if wrong := output.difference(outcome.value.decode(errors="replace"), expected, self._tolerance):

@@ -45,6 +45,7 @@ class Job(NamedTuple):
     file_bytes: int = wire.SCRATCH_BYTES
     stdin: bytes | None = None  # with it, standard output is kept
     shared: memory_files.SharedFile | None = None
+    adaptations: tuple[str, ...] = ()  # changes to the child's Python; see jail/child.py
 
 
 class Outcome(NamedTuple):
@@ -82,7 +83,9 @@ class Keeper:
     def run(self, job: Job, on_slow: Callable[[], None] = lambda: None) -> Outcome:
         """`on_slow` is called at every look at a job that has run long. It may raise to abandon the job."""
         token = os.urandom(16)
-        order = marshal.dumps((token, job.memory_bytes, job.file_bytes, job.name, job.arguments))
+        order = marshal.dumps(
+            (token, job.memory_bytes, job.file_bytes, job.adaptations, job.name, job.arguments)
+        )
         contents = [bytes(wire.PID.size) + order, b""] + ([] if job.stdin is None else [job.stdin, b""])
         fds: list[int] = []
         try:

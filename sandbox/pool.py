@@ -75,12 +75,12 @@ class LocalSandbox:
         """Tests are compiled once, and the most recently used are kept."""
         problem = program.problem
         with self._judges_lock:
-            judge = self._judges.pop(problem.key, None)
+            judge = self._judges.pop(problem.grading_key, None)
             if judge is None:
                 self._forget_old_judges()
                 judge = Future()
                 self._tasks.put((judge, lambda run: Judge(problem, self._limits, run, self._cache)))
-            self._judges[problem.key] = judge
+            self._judges[problem.grading_key] = judge
         return judge
 
     def _forget_old_judges(self) -> None:

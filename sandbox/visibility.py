@@ -26,7 +26,8 @@ def view(packages: tuple[str, ...]) -> View:
     ]
     if sys.base_prefix != "/usr":  # pyenv, uv and conda keep shared libraries beside their Python
         libraries.append(f"{sys.base_prefix}/lib")
-    visible = [*libraries, stdlib, "/etc/ld.so.cache", "/usr/share/zoneinfo", *_loose_libraries()]
+    time_zones = [f"{root}/share/zoneinfo" for root in ("/usr", sys.base_prefix)]  # conda has its own
+    visible = [*libraries, stdlib, "/etc/ld.so.cache", *time_zones, *_loose_libraries()]
     hidden = glob.glob(f"{glob.escape(stdlib)}/*-packages")
     for folder in libraries:
         hidden += glob.glob(f"{glob.escape(folder)}/python*/*-packages")

@@ -10,7 +10,7 @@ from .problems import Problem
 from .workers import Worker
 
 # Raise this when a change to extraction or to the jail can change a verdict, so that runs grade again.
-GRADER_VERSION = 2
+GRADER_VERSION = 3
 
 Kind = Literal[
     "passed", "wrong answer", "syntax error", "runtime error", "timeout", "out of memory", "early exit"
@@ -36,7 +36,7 @@ class Program(NamedTuple):
     form: Form = "completion"
 
     def key(self, limits: Limits) -> str:
-        return text_key(f"{limits.key} {self.problem.key} {self.form} {self.text}")
+        return text_key(f"{limits.key} {self.problem.grading_key} {self.form} {self.text}")
 
 
 class Verdict(NamedTuple):

@@ -46,8 +46,14 @@ class Problem:
     packages: tuple[str, ...] = ()
     family: str = ""  # the prefix that other tools put before a numeric id: Mbpp/2
     fields: dict[str, Any] = field(default_factory=dict)  # the row without its tests and solutions
+    is_published: bool = False  # a published benchmark's problem is graded by its publishers' rules
 
     @cached_property
     def key(self) -> str:
-        """Covers all that a verdict depends on."""
+        """The problem's content, by which the results of two runs are paired."""
         return digest(self.tests, self.prompt, self.entry_point, self.reference, self.packages)
+
+    @cached_property
+    def grading_key(self) -> str:
+        """Covers all that a verdict depends on."""
+        return f"{self.key} {self.is_published}"

@@ -115,6 +115,21 @@ def test_the_added_inputs_of_humaneval_plus_catch_what_the_original_ones_miss(da
     assert {name: metric.value for name, metric in result.metrics.items()} == {"pass@1": 0, "base_pass@1": 1}
 
 
+@pytest.mark.parametrize(
+    ("marks", "total"),
+    [
+        ({"task_id": "HumanEval/1"}, 0.9999999999999999),
+        ({"challenge_test_list": []}, 0.9999999999999999),
+        ({}, 1.0),
+    ],
+)
+def test_only_a_published_benchmark_sums_floats_as_the_python_of_its_day(marks, total):
+    asserts = [f"assert f({given}) == {total}" for given in ("[0.1] * 10", "iter([0.1] * 10)")]
+    asserts += ["assert f(range(4)) == 6 and f([[1], [2]], start=[]) == [1, 2] and f(()) == 0"]
+    problem = {"text": "Add.", "code": "def f(xs, start=0): return sum(xs, start)", "test_list": asserts}
+    assert references(write_lines("problems.jsonl", [problem | marks])).verdicts == {"passed": 1}
+
+
 def test_apps_verdicts_are_the_published_ones(data):
     samples = data / "samples" / "apps-coderl.jsonl"
     result = stagewise.execute(samples, benchmark=data / "problems" / "apps_5.jsonl", quiet=True)

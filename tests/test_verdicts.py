@@ -77,6 +77,9 @@ def test_each_failure_gets_its_kind_and_reason(sandbox, program, kind, reason):
         "sqlite3.connect('x').execute('vacuum')",
         "import dataclasses, pickle\n@dataclasses.dataclass\nclass A:\n    x: 'int'\npickle.dumps(A(1))",
         "import sys; sys.setrecursionlimit(10 ** 6)\ndef deep(n): return n and deep(n - 1)\ndeep(100_000)",
+        "import functools, sys; sys.setrecursionlimit(10 ** 6)\n"
+        "@functools.cache\ndef deep(n): return n and deep(n - 1)\ndeep(100_000)",
+        "import zoneinfo; zoneinfo.ZoneInfo('Asia/Shanghai')",
         "if __name__ == '__main__':\n    input()",
         "import os; os.write = os._exit = None",
     ],

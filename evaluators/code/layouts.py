@@ -21,6 +21,9 @@ _BULKY_FIELDS = {
     *("test_list", "challenge_test_list", "test_setup_code", "test_imports", "inputs", "outputs"),
     *("base_input", "plus_input", "contract", "assertion", "solutions", "incorrect_solutions"),
 }
+_PUBLISHED_ID = re.compile(r"(?:HumanEval|MBPP)/\d+", re.IGNORECASE)
+# Of MBPP, sanitized MBPP, APPS and CodeContests.
+_PUBLISHED_FIELDS = ("challenge_test_list", "source_file", "input_output", *_CONTEST_FIELDS)
 _PYTHON_3 = 3  # in CodeContests' list of languages
 _CODE_LINE = re.compile(
     r"""(?:async )?def \w+ ?\(|class \w+ ?[:(]|import [\w.]+(?:,| as |;|\s*(?:#|$))|from [\w.]+ import |@\w"""
@@ -76,7 +79,17 @@ def read_problem(row: Row, position: int) -> Problem:
             family, entry_point = "Mbpp", entry_point or _called_name(asserts[0], reference or prompt)
             words = words and f"{words}\n{asserts[0]}"  # the name and form of the function, as in MBPP
     packages = tuple(" ".join(_lines(row, "packages")).replace(",", " ").split())
-    return Problem(task_id, tests, prompt, words, entry_point, reference, packages, family, fields)
+    is_published = _is_published(row, str(task_id))
+    return Problem(
+        task_id, tests, prompt, words, entry_point, reference, packages, family, fields, is_published
+    )
+
+
+def _is_published(row: Row, task_id: str) -> bool:
+    """Whether the row has the id, or a field, that only a published benchmark's layout has."""
+    if _PUBLISHED_ID.fullmatch(task_id) or any(name in row for name in _PUBLISHED_FIELDS):
+        return True
+    return "labels" in row and "content" in row  # CodeContests, as SandboxFusion has it
 
 
 def _is_code(prompt: str) -> bool:

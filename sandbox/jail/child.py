@@ -8,7 +8,7 @@ from collections.abc import Callable
 from os import _exit, write  # bound now, because a sample may replace what `os` holds
 from typing import NoReturn
 
-from . import calls, endless, extract, kernel, probe, programs, suites
+from . import calls, endless, extract, kernel, probe, programs, suites, summing
 from .wire import BASE_PASSED, FAILURE, PID, STARTED, VALUE, Failure
 
 _REASON_LENGTH = 200
@@ -22,10 +22,12 @@ _JOBS: dict[str, Callable[..., bytes | None]] = {
     "run_calls": calls.run,
     "run_script": programs.run_script,
 }
+_ADAPTATIONS: dict[str, Callable[[], None]] = {"plain sum": summing.install}
 
 
 def work(job: int, report: int, *files: int) -> None:
-    token, memory, file_size, name, arguments = marshal.loads(os.pread(job, os.fstat(job).st_size, PID.size))
+    order = os.pread(job, os.fstat(job).st_size, PID.size)
+    token, memory, file_size, adaptations, name, arguments = marshal.loads(order)
     os.close(job)
     if name == "run_calls":
         arguments += (*files, lambda: write(report, token + BASE_PASSED))
@@ -35,6 +37,8 @@ def work(job: int, report: int, *files: int) -> None:
             os.close(fd)
     kernel.limit(resource.RLIMIT_AS, memory)
     kernel.limit(resource.RLIMIT_FSIZE, file_size)
+    for adaptation in adaptations:
+        _ADAPTATIONS[adaptation]()
 
     def end(frame: bytes) -> NoReturn:
         write(report, token + frame)

@@ -18,10 +18,11 @@ from types import FrameType
 from typing import Any
 
 from .programs import FILE
+from .summing import plain_sum
 
 _PURE_NAMES = """abs all any bin bool chr dict divmod enumerate filter float hex int isinstance len
 list map max min oct ord pow range reversed round set sorted str sum tuple zip"""
-_PURE = {id(vars(builtins)[name]) for name in _PURE_NAMES.split()} | {id(math)}
+_PURE = {id(vars(builtins)[name]) for name in _PURE_NAMES.split()} | {id(math), id(plain_sum)}
 _PURE |= {id(value) for name, value in vars(math).items() if callable(value) and name[0] != "_"}
 _OPAQUE = (
     *(
@@ -45,7 +46,7 @@ _OPAQUE = (
         ast.Match,
     ),
 )
-_EXPRESSION_FRAMES = ("<genexpr>", "<lambda>")
+_EXPRESSION_FRAMES = ("<genexpr>", "<lambda>", plain_sum.__name__)
 _BUDGET = 30_000  # values copied and lines traced: what one look may cost a sample that does end
 
 

@@ -1,5 +1,6 @@
 """The Python that samples inherit: what they can import, and seeded randomness."""
 
+import ctypes
 import importlib
 import os
 import random
@@ -48,6 +49,13 @@ def warm_up(folders: dict[str, str], preload: list[str]) -> None:
     if "numpy" in folders:
         importlib.import_module("numpy.random").seed(0)
     random.seed(0)
+
+
+def measure_stack() -> None:
+    """Python stops recursion at the stack size that it started with, unless it looks again, in /proc."""
+    api = ctypes.pythonapi
+    api.PyThreadState_Get.restype = ctypes.c_void_p
+    api._Py_InitializeRecursionLimits(ctypes.c_void_p(api.PyThreadState_Get()))
 
 
 def _seed_entropy() -> None:

@@ -40,6 +40,8 @@ def _lock_in(config: dict[str, Any], control: _socket.socket) -> None:
     visible, hidden, scratch = config["visible"], config["hidden"], config["scratch"]
     with open("/proc/self/oom_score_adj", "w") as file:
         file.write("1000")  # when the host runs out of memory, a sample dies before a model does
+    kernel.limit(resource.RLIMIT_STACK, _STACK_BYTES)
+    interpreter.measure_stack()
     if "namespaces" in config["layers"]:
         namespaces.confine(visible, hidden, scratch, 2 * SCRATCH_BYTES)
     os.chdir(scratch)
@@ -48,7 +50,6 @@ def _lock_in(config: dict[str, Any], control: _socket.socket) -> None:
         landlock.confine(visible, hidden, scratch)
     kernel.drop_capabilities()
     kernel.prctl(kernel.PR_SET_PDEATHSIG, _SIGKILL)
-    kernel.limit(resource.RLIMIT_STACK, _STACK_BYTES)
     kernel.limit(resource.RLIMIT_NOFILE, OPEN_FILES)
     kernel.limit(resource.RLIMIT_CORE, 0)
     folder = os.open(".", os.O_RDONLY)
