@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import __version__
 from ..evaluators.code.benchmark import Benchmark
+from ..evaluators.code.samples import is_unextracted_reply
 from ..evaluators.code.scoring import Tally
 from ..schemas import tables
 from ..schemas.results import CodeResult, Graded
@@ -68,11 +69,15 @@ def conclude(
         "python": platform.python_version(),
     }
 
+    fenced = 0
+
     def rows(write_item: items.Write) -> Iterator[tuple[Any, ...]]:
+        nonlocal fenced
         for graded in grading.ledger.graded():
             problem, verdict, item = problems[graded.problem], graded.verdict, describe(graded)
             number = tally.samples[graded.problem]
             tally.add(graded.problem, verdict)
+            fenced += command == "execute" and is_unextracted_reply(graded.text, verdict)
             optional = {"base_passed": verdict.base_passed, "solution": verdict.solution}
             added = {"passed": verdict.passed, "result": verdict.result, "verdict": verdict.kind}
             added |= (alike := next(likeness))
@@ -88,6 +93,10 @@ def conclude(
     count = len(tally.samples)
     if count < len(problems):
         notes = [f"A subset: {count} of the {len(problems)} problems of {grading.benchmark.name}.", *notes]
+    if tally.weakly_tested:
+        notes = [*notes, _weak_tests_note([problems[at].task_id for at in sorted(tally.weakly_tested)])]
+    if fenced:
+        notes = [*notes, _fences_note(fenced, tally.samples.total())]
     metrics = tally.metrics(ks)
     if comparison:
         metrics |= comparison.metrics(0, units=[graded.problem for graded in grading.ledger.graded()])
@@ -103,3 +112,17 @@ def conclude(
         _read=partial(folder.read_table, name),
     )
     return folder.write_result(name, result, verdicts=result.verdicts)
+
+
+def _weak_tests_note(task_ids: Sequence[str | int]) -> str:
+    return (
+        f"A program that does nothing passes the tests of {len(task_ids)} problem(s), so a pass there says "
+        f"little: {', '.join(map(str, task_ids))}."
+    )
+
+
+def _fences_note(count: int, total: int) -> str:
+    return (
+        f"{count} of {total} samples hold a code fence and do not compile. If they are chat replies, "
+        f"give --extract to test the code in them."
+    )

@@ -3,6 +3,7 @@
 import marshal
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple, cast, get_args
 
 from ..schemas.grading import Kind
 from . import memory_files, scratch, watch
+from .attributes import AttributeSetter
 from .jail import wire
 from .visibility import view
 
@@ -24,8 +26,8 @@ _BOOT = "import sys; sys.path.append(sys.argv[1]); from jail.parent import main;
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
-    "PYTHONWARNINGS": "ignore",
     "TZ": "UTC",
+    "MPLBACKEND": "Agg",
     "MALLOC_ARENA_MAX": "1",  # each further arena would take 64 MB of the memory limit
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -45,7 +47,7 @@ class Job(NamedTuple):
     file_bytes: int = wire.SCRATCH_BYTES
     stdin: bytes | None = None  # with it, standard output is kept
     shared: memory_files.SharedFile | None = None
-    adaptations: tuple[str, ...] = ()  # changes to the child's Python; see jail/child.py
+    adaptations: tuple[str, ...] = ()  # see jail/adaptations.py
 
 
 class Outcome(NamedTuple):
@@ -63,7 +65,7 @@ class Keeper:
         files = vars(view(packages))
         with ExitStack() as cleanup:
             folder = os.path.realpath(tempfile.mkdtemp(prefix="stagewise-"))
-            cleanup.callback(os.rmdir, folder)
+            cleanup.callback(shutil.rmtree, folder)  # with namespaces, what packages wrote as they loaded
             self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             cleanup.enter_context(self._control)
             with theirs:
@@ -76,6 +78,7 @@ class Keeper:
             self._scratch = fds[0]
             cleanup.callback(os.close, self._scratch)
             cleanup.callback(scratch.empty, self._scratch)
+            scratch.empty(self._scratch)
             self.close = cleanup.pop_all().close
         self._poll = select.poll()
         self._poll.register(self._control, select.POLLIN)
@@ -88,12 +91,18 @@ class Keeper:
         )
         contents = [bytes(wire.PID.size) + order, b""] + ([] if job.stdin is None else [job.stdin, b""])
         fds: list[int] = []
+        setter = None
         try:
             fds.extend(map(memory_files.create, contents))
             if job.shared:
                 fds.append(job.shared.open())
+            if wire.FILE_ATTRIBUTES in job.adaptations:
+                setter = AttributeSetter(self._scratch, self._control)
+                fds.append(setter.sample_fd)
             socket.send_fds(self._control, [b"."], fds)
-            breach, status, seconds = self._wait(job, fds[0], on_slow)
+            breach, status, seconds = self._wait(
+                job, fds[0], setter.serve if setter else self._ends_in, on_slow
+            )
             frames = {frame[:1]: frame[1:] for frame in memory_files.read(fds[1]).split(token)[1:]}
             output = None if job.stdin is None else memory_files.read(fds[3])
             if os.listdir(self._scratch):
@@ -104,25 +113,30 @@ class Keeper:
         finally:
             for fd in fds:
                 os.close(fd)
+            if setter:
+                setter.close()
         if seconds > job.cpu_seconds:
             breach = watch.out_of_time(job.cpu_seconds)
         kind, reason = breach or _ending(frames, os.waitstatus_to_exitcode(status), output is not None)
         value = frames.get(wire.VALUE, b"") if output is None else output
         return Outcome(kind, reason, seconds, value, wire.BASE_PASSED in frames)
 
+    def _ends_in(self, seconds: float) -> bool:
+        return bool(self._poll.poll(1000 * seconds))
+
     def _wait(
-        self, job: Job, job_fd: int, on_slow: Callable[[], None]
+        self, job: Job, job_fd: int, ends_in: Callable[[float], bool], on_slow: Callable[[], None]
     ) -> tuple[watch.Breach | None, int, float]:
         limits, breach, pid = watch.Watch(job.cpu_seconds, self._scratch), None, 0
         slow_from = time.monotonic() + _SLOW_SECONDS
         try:
-            while not breach and not self._poll.poll(1000 * watch.TICK):
+            while not breach and not ends_in(watch.TICK):
                 (pid,) = wire.PID.unpack(os.pread(job_fd, wire.PID.size, 0))
                 breach = limits.breach(pid) if pid else None
                 if pid and time.monotonic() > slow_from:
                     on_slow()
         finally:
-            if pid and not self._poll.poll(0):
+            if pid and not self._ends_in(0):
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             ending = self._control.recv(wire.ENDING.size)  # sent once the sample is gone

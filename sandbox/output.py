@@ -1,11 +1,15 @@
-"""Compares a program's standard output with the expected one, as contest judges do."""
+"""Compares a program's standard output with the expected one."""
 
 import math
 import re
+from decimal import Decimal
+from itertools import zip_longest
 
 from ..schemas.problems import StdioTests
 
 _DECIMAL = re.compile(r"(?<!\S)[-+]?(?:\d+\.\d+|\d+(?:\.\d*)?[eE][-+]?\d+)(?!\S)")
+_SPACES = re.compile(r"(\s+)")
+_TOO_SHORT, _TOO_LONG = "the output ends too soon", "the output goes on too long"
 
 
 def tolerance_of(tests: StdioTests) -> float:
@@ -13,8 +17,20 @@ def tolerance_of(tests: StdioTests) -> float:
     return tests.tolerance if any(_DECIMAL.search(expected) for _, expected in tests.cases) else 0.0
 
 
-def difference(output: str, expected: str, tolerance: float) -> str | None:
-    """Describe the first word that differs. How words are spaced or spread over lines does not matter."""
+def line_difference(output: str, expected: str, tolerance: float) -> str | None:
+    """Describe the first line that differs. Only space at the end of a line or of the output is ignored."""
+    wanted = _lines(expected)
+    for number, (line, want) in enumerate(zip_longest(_lines(output, len(wanted)), wanted), 1):
+        if line is None or want is None:
+            return _TOO_SHORT if line is None else _TOO_LONG
+        line, want = line.rstrip(), want.rstrip()
+        if line != want and not (tolerance and _is_near_line(line, want, tolerance)):
+            return f"line {number}: expected {want[:60]!r}, got {line[:60]!r}"
+    return None
+
+
+def word_difference(output: str, expected: str, tolerance: float) -> str | None:
+    """Describe the first word that differs, however the words are spaced, as contest judges do."""
     wanted = expected.split()
     words = output.split(maxsplit=len(wanted))
     if words == wanted:
@@ -24,13 +40,43 @@ def difference(output: str, expected: str, tolerance: float) -> str | None:
             return f"expected {want[:60]!r}, got {word[:60]!r}"
     if len(words) == len(wanted):
         return None
-    return "the output ends too soon" if len(words) < len(wanted) else "the output goes on too long"
+    return _TOO_SHORT if len(words) < len(wanted) else _TOO_LONG
+
+
+def _lines(text: str, most_breaks: int = -1) -> list[str]:
+    text = text.rstrip()
+    return text.split("\n", most_breaks) if text else []
+
+
+def _is_near_line(line: str, want: str, tolerance: float) -> bool:
+    wanted = _SPACES.split(want)
+    parts = _SPACES.split(line, maxsplit=len(wanted))
+    return len(parts) == len(wanted) and all(
+        _is_near_part(part, want, tolerance) for part, want in zip(parts, wanted, strict=True)
+    )
+
+
+def _is_near_part(part: str, want: str, tolerance: float) -> bool:
+    if part == want:
+        return True
+    if not _near(part, want, tolerance):
+        return False
+    if not _is_whole(want):
+        return True
+    try:  # relative to a large whole number, the tolerance would admit its neighbours
+        return abs(Decimal(part) - Decimal(want)) <= tolerance
+    except ArithmeticError:  # an exponent out of range
+        return False
 
 
 def _near(word: str, want: str, tolerance: float) -> bool:
-    if word.lstrip("+-").isdigit() and want.lstrip("+-").isdigit():
+    if _is_whole(word) and _is_whole(want):
         return False
     try:
         return math.isclose(float(word), float(want), rel_tol=tolerance, abs_tol=tolerance)
     except ValueError:
         return False
+
+
+def _is_whole(word: str) -> bool:
+    return word.lstrip("+-").isdigit()

@@ -2,6 +2,9 @@
 
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 
 from .jail.wire import SCRATCH_BYTES
 
@@ -30,6 +33,29 @@ def _size(name: str, folder: int) -> int:
         return os.lstat(name, dir_fd=folder).st_size
     except FileNotFoundError:  # the sample is still running
         return 0
+
+
+@contextmanager
+def opened(folder: int, device: int, inode: int) -> Iterator[int]:
+    """Find an entry by its inode and open it as a path. No link is followed, whatever the sample renames."""
+    for parent, name in _entries(folder):
+        try:
+            fd = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
+        except FileNotFoundError:  # another of the sample's threads has removed it
+            continue
+        try:
+            found = os.fstat(fd)
+            if (found.st_dev, found.st_ino) == (device, inode):
+                yield fd
+                return
+        finally:
+            os.close(fd)
+    raise FileNotFoundError
+
+
+def _entries(folder: int) -> Iterator[tuple[int, str]]:
+    walk = os.fwalk(dir_fd=folder)
+    return islice(((fd, name) for _, folders, files, fd in walk for name in folders + files), _ENTRIES)
 
 
 def empty(folder: int) -> None:

@@ -17,6 +17,8 @@ Kind = Literal[
 ]
 # A completion continues the prompt, a solution is a whole program, and a reply has code somewhere in it.
 Form = Literal["completion", "solution", "reply"]
+# Ends the reason of each verdict that such tests gave.
+WEAK_TESTS = "(these tests pass a program that does nothing)"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class Verdict(NamedTuple):
     @property
     def passed(self) -> bool:
         return self.kind == "passed"
+
+    @property
+    def has_weak_tests(self) -> bool:
+        return self.reason.endswith(WEAK_TESTS)
 
     @property
     def result(self) -> str:

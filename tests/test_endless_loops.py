@@ -49,6 +49,10 @@ def test_a_loop_that_repeats_its_state_is_ended_at_once(sandbox, code):
         "for _ in [0] * 5_000_000:\n    while True:\n        break",
         "while True:\n    for _ in [0] * 10_000_000:\n        pass\n    break",
         "while not all([True for _ in [0] * 10_000_000]):\n    pass",
+        "for _ in range(6000):\n    s = '(' * 50 + ')' * 50\n    while s != (\n"
+        "        s := s.replace('()', '')\n    ):\n        pass",
+        "for _ in range(300_000):\n    a = [1]\n    while len(a) != (\n        a.clear() or 0\n    ):\n"
+        "        pass",
         "import threading\nflag = []\nthreading.Timer(0.4, flag.append, [1]).start()\nwhile not flag:\n"
         "    pass",
         "import signal\nflag = []\nsignal.signal(signal.SIGALRM, lambda *_: flag.append(1))\n"

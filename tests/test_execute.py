@@ -167,3 +167,23 @@ def test_execute_imports_neither_ray_nor_torch():
 def test_doctor_names_the_layers_that_hold():
     done = cli("doctor", "--json")
     assert done.returncode == 0 and {"seccomp", "rlimits"} < set(json.loads(done.stdout)["isolation"])
+
+
+def test_chat_replies_without_extract_get_a_note_that_names_it():
+    write_lines(
+        "replies.jsonl", [{"task_id": "own/add", "completion": f"Here:\n```python\n{RIGHT}```"}, *SAMPLES]
+    )
+    [note] = execute("replies.jsonl").notes
+    assert note.startswith("1 of 4 samples hold a code fence") and "--extract" in note
+    assert execute("replies.jsonl", extract=True).notes == []
+
+
+def test_a_problem_that_needs_matplotlib_passes_and_leaves_nothing_behind(tmp_path):
+    plot = "import matplotlib.pyplot as plt\nplt.plot([1, 2]); plt.title('a'); plt.savefig('a.png')\n"
+    write_lines("problems.jsonl", [ADD | {"packages": ["matplotlib"]}])
+    write_lines("samples.jsonl", [{"task_id": "own/add", "solution": plot + RIGHT}])
+    (tmp_path / "temporary").mkdir()
+    arguments = ("samples.jsonl", "--benchmark", "problems.jsonl", "--quiet")
+    done = cli("execute", *arguments, TMPDIR=str(tmp_path / "temporary"))
+    assert ("1 passed" in done.stdout, done.stderr) == (True, "")
+    assert not list((tmp_path / "temporary").iterdir())

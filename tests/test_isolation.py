@@ -69,6 +69,11 @@ def test_an_allowed_action_is_not_taken_for_a_refused_one(sandbox):
         "os.symlink({path}, 'link'); open('link').read()",
         "os.chmod({path}, 0o777)",
         "os.utime({path}, (0, 0))",
+        "os.symlink({path}, 'link'); os.chmod('link', 0o777)",
+        "os.symlink({path}, 'link'); os.utime('link', (0, 0))",
+        "import shutil; open('a', 'w'); shutil.copystat('a', {path})",
+        "import posix; posix.chmod({path}, 0o777)",
+        "import posix; posix.utime({path}, (0, 0))",
         "os.setxattr({path}, 'user.mark', b'x')",
     ],
 )
@@ -78,6 +83,45 @@ def test_files_outside_are_out_of_reach(sandbox, tmp_path, action):
     before = secret.stat()
     assert is_refused(sandbox, action.format(path=repr(str(secret))))
     assert (os.listdir(tmp_path), secret.stat().st_ctime_ns) == (["secret"], before.st_ctime_ns)
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "shutil.copy('a/b', 'c'); assert open('c').read() == 'text'",
+        "os.chmod('a/b', 0o600); os.utime('a/b', (1, 2)); shutil.copytree('a', 'c')\n"
+        "assert (os.stat('c/b').st_mode & 0o777, os.path.getmtime('c/b')) == (0o600, 2)",
+        "shutil.copytree('a', '.', dirs_exist_ok=True); shutil.move('b', 'c')\n"
+        "assert os.stat('.').st_mode & 0o77 == 0",
+        "shutil.unpack_archive(shutil.make_archive('c', 'gztar', 'a'), 'd'); assert os.listdir('d') == ['b']",
+        "os.symlink('b', 'a/link'); shutil.copytree('a', 'c', symlinks=True); shutil.rmtree('c')",
+        "os.truncate('a/b', 2); assert open('a/b').read() == 'te'",
+        "file = open('a/b'); os.fchmod(file.fileno(), 0o4755)\n"
+        "assert os.stat('a/b').st_mode & 0o7777 == 0o755",
+    ],
+    ids=lambda action: action[:30],
+)
+def test_files_in_the_scratch_folder_are_copied_with_their_modes_and_times(sandbox, action):
+    start = "import os, shutil\nos.mkdir('a')\nwith open('a/b', 'w') as file: file.write('text')\n"
+    verdict = grade(sandbox, f"{start}{action}\n{RIGHT}")
+    assert verdict.passed, verdict
+
+
+def test_a_sample_that_sets_times_without_end_or_writes_nonsense_gets_a_verdict(sandbox):
+    assert grade(sandbox, "import os\nopen('a', 'w')\nwhile True: os.utime('a')").kind == "timeout"
+    nonsense = (
+        "import os, shutil\nfor fd in range(3, 64):\n    try: os.write(fd, b'?')\n    except OSError: pass\n"
+    )
+    assert grade(sandbox, nonsense + RIGHT).passed
+
+
+def test_asking_for_more_stack_raises_no_limit(sandbox):
+    program = (
+        "from resource import *\nbefore = getrlimit(RLIMIT_STACK)\nsetrlimit(RLIMIT_STACK, (-1, -1))\n"
+        "assert getrlimit(RLIMIT_STACK) == before\n"
+    )
+    assert grade(sandbox, program + RIGHT).passed
+    assert "ValueError" in grade(sandbox, "from resource import *\nsetrlimit(RLIMIT_AS, (-1, -1))").reason
 
 
 def test_the_installed_reference_solutions_are_out_of_reach(sandbox):

@@ -8,7 +8,7 @@ from support import ADD, ADD_PROBLEM, RIGHT, cli, grade, read_lines, write_lines
 from stagewise import InputError
 from stagewise.sandbox.pool import LocalSandbox
 from stagewise.schemas.grading import Limits, Program
-from stagewise.schemas.problems import CodeTests, Problem, StdioTests
+from stagewise.schemas.problems import CallTests, CodeTests, Problem, StdioTests
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +79,16 @@ def test_each_failure_gets_its_kind_and_reason(sandbox, program, kind, reason):
         "import sys; sys.setrecursionlimit(10 ** 6)\ndef deep(n): return n and deep(n - 1)\ndeep(100_000)",
         "import functools, sys; sys.setrecursionlimit(10 ** 6)\n"
         "@functools.cache\ndef deep(n): return n and deep(n - 1)\ndeep(100_000)",
+        "from multiprocessing.pool import ThreadPool\n"
+        "with ThreadPool(2) as pool: assert pool.map(abs, [-1]) == [1]",
+        "import multiprocessing as mp; queue = mp.Queue(); queue.put(1); assert queue.get() == 1",
+        "import multiprocessing as mp; lock, event = mp.Lock(), mp.Event()\n"
+        "with lock: assert not lock.acquire(timeout=0.01) and not event.wait(0.01)\n"
+        "with (again := mp.RLock()), again, lock: event.set()\nassert event.wait()",
+        "import resource; resource.setrlimit(resource.RLIMIT_STACK, (-1, -1))",
+        "from resource import *; setrlimit(RLIMIT_STACK, (1 << 29, getrlimit(RLIMIT_STACK)[1]))",
+        "import os; assert 'add' in open(__file__).read() and os.path.dirname(__file__) == os.getcwd()",
+        "import warnings\nwith warnings.catch_warnings(record=True) as seen: warnings.warn('x')\nassert seen",
         "import zoneinfo; zoneinfo.ZoneInfo('Asia/Shanghai')",
         "if __name__ == '__main__':\n    input()",
         "import os; os.write = os._exit = None",
@@ -245,6 +255,12 @@ SUM = Problem("sum", StdioTests((("1 2\n", "3\n"), ("5 5\n", "10\n"))))
             "input().split())))).start()",
             "passed",
         ),
+        ("print(sum(map(int, open('/dev/stdin').read().split())))", "passed"),
+        (
+            "from pathlib import Path\ntotal = sum(map(int, Path('/dev/fd/0').read_bytes().split()))\n"
+            "print(total, file=open('/dev/stdout', 'w')); open('/dev/stderr', 'w').write('done')",
+            "passed",
+        ),
         ("print(3)", "wrong answer"),
         ("print(float(sum(map(int, input().split()))))", "wrong answer"),
         ("print(sum(map(int, input().split())), 0)", "wrong answer"),
@@ -260,8 +276,55 @@ def test_programs_on_standard_input_and_output(sandbox, program, kind):
 
 @pytest.mark.parametrize(
     ("output", "passed"),
-    [("0.3333334 2.0 1000000007", True), ("0.334 2 1000000007", False), ("0.333333 2 1000000008", False)],
+    [
+        ("0.3333334 2.0 1000000007", True),
+        ("0.334 2 1000000007", False),
+        ("0.333333 2 1000000008", False),
+        ("0.333333 2 1000000008.0", False),
+    ],
 )
 def test_decimal_answers_have_a_tolerance_and_whole_numbers_none(sandbox, output, passed):
     problem = Problem("third", StdioTests((("", "0.333333333 2 1000000007"),)))
     assert grade(sandbox, f"print({output!r})", problem).passed == passed
+
+
+@pytest.mark.parametrize(
+    ("output", "by_lines", "by_words"),
+    [
+        ("  *\n1 0.5\n", True, True),
+        ("  *  \r\n1 0.5000001\t\n\n\n", True, True),
+        ("  * 1 0.5", False, True),
+        ("*\n1 0.5", False, True),
+        ("  *\n1  0.5", False, True),
+        ("\n  *\n1 0.5", False, True),
+        ("  *\n\n1 0.5", False, True),
+        ("  *\n1 0.5\n0", False, False),
+        ("  *\n", False, False),
+    ],
+)
+def test_output_is_compared_by_lines_unless_a_published_judge_takes_words(
+    sandbox, output, by_lines, by_words
+):
+    tests = StdioTests((("", "  * \n1 0.5\n"),))
+    problems = [Problem("shape", tests, is_published=is_published) for is_published in (False, True)]
+    assert [grade(sandbox, f"print({output!r})", problem).passed for problem in problems] == [
+        by_lines,
+        by_words,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("expected", "returned", "passed"),
+    [
+        ("1000000000", "10**9 + 50", False),
+        ("[1000000000, 0.5]", "[1e9 + 50, 0.5]", False),
+        ("[1000000000, 0.5]", "[1e9, 0.5000001]", True),
+        ("[9007199254740993]", "[float(2**53)]", False),
+        ('{"a": 0.3, "b": 1000000000}', "{'a': 0.1 + 0.2, 'b': 10**9}", True),
+        ('{"a": 0.3, "b": 1000000000}', "{'a': 0.3, 'b': 10**9 + 1}", False),
+        ("1000000000.0", "1e9 + 1e-5", True),
+    ],
+)
+def test_returned_whole_numbers_are_exact_and_fractions_near(sandbox, expected, returned, passed):
+    problem = Problem("p", CallTests("[[]]", f"[{expected}]", 1e-6), entry_point="f")
+    assert grade(sandbox, f"def f(): return {returned}", problem).passed == passed

@@ -40,10 +40,9 @@ from itertools import accumulate, combinations, permutations, product
 from math import ceil, cos, exp, fabs, floor, gcd, inf, log, log2, sin, sqrt, tan
 from typing import Dict, List, Optional, Set, Tuple
 """
-# Its problems from Codewars wrap each expected value in a list.
-_APPS_ACCEPT = (
-    "same(as_json(got), want) or (type(want) is list and len(want) == 1 and same(as_json(got), want[0]))"
-)
+_JSON_ACCEPT = "same(as_json(got), want)"
+# APPS's problems from Codewars wrap each expected value in a list.
+_APPS_ACCEPT = _JSON_ACCEPT + " or (type(want) is list and len(want) == 1 and same(as_json(got), want[0]))"
 
 Tests = CodeTests | CallTests | StdioTests
 
@@ -202,7 +201,7 @@ def _case_tests(row: Row, cases: dict[str, Any]) -> CallTests | StdioTests:
             _as_json(row, inputs),
             _as_json(row, outputs),
             tolerance,
-            accept=_APPS_ACCEPT,
+            accept=_APPS_ACCEPT if "input_output" in row else _JSON_ACCEPT,
             prelude=_APPS_PRELUDE,
         )
     pairs = zip(inputs, outputs, strict=True)

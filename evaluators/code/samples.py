@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...schemas.errors import InputError
-from ...schemas.grading import Form
+from ...schemas.grading import Form, Verdict
 from ...schemas.rows import Row
 from .benchmark import Benchmark
+
+_FENCES = ("```", "~~~", "[PYTHON]")
 
 
 class Given(NamedTuple):
@@ -38,6 +40,13 @@ def _generations(row: Row, position: int, benchmark: Benchmark) -> Iterator[Row]
         )
     for program in row.value:
         yield Row(row.place, {"task_id": benchmark.problems[position].task_id, "solution": program})
+
+
+def is_unextracted_reply(text: str, verdict: Verdict) -> bool:
+    """Whether a sample was tested as it is, and failed as a chat reply would."""
+    return (
+        verdict.kind == "syntax error" and verdict.solution is None and any(map(text.__contains__, _FENCES))
+    )
 
 
 def references(benchmark: Benchmark) -> Iterator[Given]:

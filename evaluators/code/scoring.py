@@ -25,11 +25,14 @@ class Tally:
     def __init__(self) -> None:
         self.samples: Counter[int] = Counter()
         self.kinds: Counter[str] = Counter()
+        self.weakly_tested: set[int] = set()  # problems
         self._passed: dict[str, Counter[int]] = {"pass": Counter(), "base_pass": Counter()}
 
     def add(self, problem: int, verdict: Verdict) -> None:
         self.samples[problem] += 1
         self.kinds[verdict.kind] += 1
+        if verdict.has_weak_tests:
+            self.weakly_tested.add(problem)
         self._passed["pass"][problem] += verdict.passed
         if verdict.base_passed is not None:
             self._passed["base_pass"][problem] += verdict.base_passed

@@ -34,7 +34,7 @@ def restore(value: Any, shape: str) -> Any:
     return _TYPES[shape[0]]([restore(item, inner) for item in value])
 
 
-def record(tests: dict[str, Any], entry_point: str, reference: str) -> bytes:
+def record(reference: str, tests: dict[str, Any], entry_point: str) -> bytes:
     """Return a stream of pickles: the rules, then runs of cases, so that an early failure reads little."""
     import json
 
@@ -97,8 +97,13 @@ def _same(got: Any, want: Any, tolerance: float) -> bool:
 def _close(got: Any, want: Any, tolerance: float) -> bool:
     if isinstance(want, (list, tuple)):
         return len(got) == len(want) and all(_close(a, b, tolerance) for a, b in zip(got, want, strict=True))
+    if isinstance(want, dict):
+        is_alike = isinstance(got, dict) and got.keys() == want.keys()
+        return is_alike and all(_close(got[key], want[key], tolerance) for key in want)
     if got == want or (got != got and want != want):
         return True
+    if isinstance(want, int):  # subtracted apart from any fraction, since a float would lose its last digits
+        return bool(abs(int(got) - want + (got - int(got))) <= tolerance)
     return bool(abs(want) != math.inf and abs(got - want) <= tolerance + _RELATIVE * abs(want))
 
 

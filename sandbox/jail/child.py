@@ -8,7 +8,7 @@ from collections.abc import Callable
 from os import _exit, write  # bound now, because a sample may replace what `os` holds
 from typing import NoReturn
 
-from . import calls, endless, extract, kernel, probe, programs, suites, summing
+from . import adaptations, calls, compiling, endless, extract, kernel, probe, programs, suites
 from .wire import BASE_PASSED, FAILURE, PID, STARTED, VALUE, Failure
 
 _REASON_LENGTH = 200
@@ -16,19 +16,21 @@ _REASON_LENGTH = 200
 _JOBS: dict[str, Callable[..., bytes | None]] = {
     "probe": probe.breaches,
     "extract": extract.program_bytes,
-    "compile_tests": suites.compile_tests,
+    "compile_tests": compiling.compile_tests,
     "run_tests": suites.run_tests,
     "record_calls": calls.record,
     "run_calls": calls.run,
     "run_script": programs.run_script,
 }
-_ADAPTATIONS: dict[str, Callable[[], None]] = {"plain sum": summing.install}
 
 
-def work(job: int, report: int, *files: int) -> None:
+def work(fds: list[int]) -> None:
+    job, report, *files = fds
     order = os.pread(job, os.fstat(job).st_size, PID.size)
-    token, memory, file_size, adaptations, name, arguments = marshal.loads(order)
+    token, memory, file_size, adapted, name, arguments = marshal.loads(order)
     os.close(job)
+    if adapted:
+        adaptations.apply(adapted, arguments[0], files)
     if name == "run_calls":
         arguments += (*files, lambda: write(report, token + BASE_PASSED))
     else:
@@ -37,8 +39,6 @@ def work(job: int, report: int, *files: int) -> None:
             os.close(fd)
     kernel.limit(resource.RLIMIT_AS, memory)
     kernel.limit(resource.RLIMIT_FSIZE, file_size)
-    for adaptation in adaptations:
-        _ADAPTATIONS[adaptation]()
 
     def end(frame: bytes) -> NoReturn:
         write(report, token + frame)

@@ -107,6 +107,8 @@ def _is_closed(loop: ast.While) -> bool:
         isinstance(part, ast.comprehension) for part in ast.walk(loop.test)
     ):
         return False  # an iterator could be half spent on that line
+    if loop.test.end_lineno != loop.lineno:
+        return False  # the line is entered again in mid-condition, with values that no name holds
     for part in ast.walk(loop):
         if isinstance(part, _OPAQUE) or (isinstance(part, ast.Name) and part.id.startswith("__")):
             return False

@@ -4,11 +4,10 @@ import ast
 import textwrap
 from collections.abc import Iterator
 
-from .replies import Statement, answer, blocks, parse, statements
-from .suites import is_inert, is_main_block
+from .replies import Statement, answer, blocks, statements
+from .syntax import DEFINITIONS, closed, indent_of, is_inert, is_main_block, parse
 from .wire import Failure
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
 
@@ -16,7 +15,7 @@ def program_bytes(reply: str, prompt: str, entry_point: str, is_script: bool) ->
     pieces = blocks(answer(reply))
     if not pieces:
         raise Failure("syntax error", "the reply holds no code")
-    program = _script(pieces) if is_script else _library(pieces, _closed(prompt), entry_point)
+    program = _script(pieces) if is_script else _library(pieces, closed(prompt), entry_point)
     return program.encode(errors="backslashreplace")
 
 
@@ -41,28 +40,20 @@ def _library(pieces: list[str], prompt: str, entry_point: str) -> str:
         if body is None and entry_point:  # running it as it is gives the true error
             return prompt + next((piece for piece in pieces if f"def {entry_point}" in piece), pieces[0])
         if body:
-            found = [s for s in found if isinstance(s.node, (*_IMPORTS, *_DEFINITIONS))] + body
+            found = [s for s in found if isinstance(s.node, (*_IMPORTS, *DEFINITIONS))] + body
     kept = _needed([statement for statement in found if not _is_stub(statement.node)], entry_point)
     given = list(statements(prompt))
     future = [s for s in given + kept if isinstance(s.node, ast.ImportFrom) and s.node.module == "__future__"]
-    redefined = {vars(s.node)["name"] for s in kept if isinstance(s.node, _DEFINITIONS)}
+    redefined = {vars(s.node)["name"] for s in kept if isinstance(s.node, DEFINITIONS)}
     given = [s for s in given if getattr(s.node, "name", None) not in redefined]
     return _joined(future + [statement for statement in given + kept if statement not in future])
-
-
-def _closed(prompt: str) -> str:
-    """Give a prompt that ends in a bare `def` line a body."""
-    if not prompt.strip() or parse(prompt):
-        return prompt
-    last = prompt.rstrip().rpartition("\n")[2]
-    return f'{prompt.rstrip()}\n{_indent(last)}    """To be written."""\n'
 
 
 def _as_body(pieces: list[str], prompt: str, entry_point: str) -> list[Statement] | None:
     """Read the last piece that can be one as the body of the prompt's function."""
     if not prompt.strip():
         return None
-    head, indent = prompt.rstrip(), _indent(prompt.rstrip().rpartition("\n")[2])
+    head, indent = prompt.rstrip(), indent_of(prompt.rstrip().rpartition("\n")[2])
     for piece in reversed(pieces):
         for body in _body_readings(piece, indent) if "return" in piece or len(pieces) == 1 else ():
             found = list(statements(f"{head}\n{body}"))
@@ -77,18 +68,14 @@ def _body_readings(piece: str, indent: str) -> Iterator[str]:
     if parse(flush):
         yield textwrap.indent(flush, indent)
     yield indent + piece.lstrip(" \t")  # only its first line lost the indentation
-    first = next((at for at, line in enumerate(lines) if _indent(line) and line.strip()), 0)
+    first = next((at for at, line in enumerate(lines) if indent_of(line) and line.strip()), 0)
     yield "\n".join(lines[first:])  # prose came before it
-
-
-def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip(" \t"))]
 
 
 def _defines(node: ast.stmt, name: str) -> bool:
     if isinstance(node, ast.ClassDef) and node.name == "Solution":
         return any(_defines(member, name) for member in node.body)
-    if isinstance(node, _DEFINITIONS):
+    if isinstance(node, DEFINITIONS):
         return node.name == name and not _is_stub(node)
     return isinstance(node, ast.Assign) and name in _names(node, ast.Store)
 
@@ -113,7 +100,7 @@ def _needed(found: list[Statement], entry_point: str) -> list[Statement]:
     kept = {
         at
         for at, s in enumerate(found)
-        if isinstance(s.node, _DEFINITIONS) and not _is_test(s.node, entry_point)
+        if isinstance(s.node, DEFINITIONS) and not _is_test(s.node, entry_point)
     }
     modules = {
         (alias.asname or alias.name).partition(".")[0]
@@ -142,7 +129,7 @@ def _sets_up(node: ast.stmt, wanted: set[str], modules: set[str], entry_point: s
         bound = {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
         from_library = getattr(node, "module", None) in ("__future__", "typing", "math")
         return from_library or "*" in bound or bool(bound & wanted) or "setrecursionlimit" in bound
-    if isinstance(node, (ast.Assert, ast.Return, *_DEFINITIONS)) or is_main_block(node) or _is_prose(node):
+    if isinstance(node, (ast.Assert, ast.Return, *DEFINITIONS)) or is_main_block(node) or _is_prose(node):
         return False
     read, written = _names(node, ast.Load), _names(node, ast.Store)
     if read & {"print", "input"} or (entry_point in read and entry_point not in written):

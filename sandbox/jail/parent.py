@@ -18,6 +18,7 @@ from .wire import ENDING, NOT_STARTED, OPEN_FILES, PID, READY, SCRATCH_BYTES
 
 _STACK_BYTES = 128 << 20
 _SIGKILL = 9
+_MOST_FDS = 5  # of one job
 
 
 def main(control_fd: int, config_fd: int) -> None:
@@ -60,7 +61,7 @@ def _lock_in(config: dict[str, Any], control: _socket.socket) -> None:
 
 def _serve(control: _socket.socket, sample_filter: seccomp.Filter) -> None:
     # os.fork would run the at-fork hooks, which reseed `random` and touch many pages.
-    fork, space, parent = kernel.libc.fork, _socket.CMSG_SPACE(16), os.getpid()
+    fork, space, parent = kernel.libc.fork, _socket.CMSG_SPACE(4 * _MOST_FDS), os.getpid()
     while rights := control.recvmsg(1, space)[1]:
         fds = memoryview(rights[0][2]).cast("i").tolist()
         pid = fork()
@@ -71,7 +72,7 @@ def _serve(control: _socket.socket, sample_filter: seccomp.Filter) -> None:
                 kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # RLIMIT_CORE does not stop a piped core dump
                 if os.getppid() == parent:
                     sample_filter.install()
-                    child.work(*fds)
+                    child.work(fds)
             finally:
                 os._exit(NOT_STARTED)
         if pid < 0:

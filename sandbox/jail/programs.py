@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from contextlib import suppress
 from types import CodeType, ModuleType
@@ -9,7 +10,7 @@ from typing import Any
 
 from .wire import Failure
 
-FILE = "solution.py"
+FILE, TESTS_FILE = "solution.py", "tests.py"
 
 
 def summary(error: BaseException) -> str:
@@ -29,6 +30,7 @@ def compiled(source: str) -> CodeType:
 def new_namespace(name: str, prelude: str = "") -> dict[str, Any]:
     """A real module, because dataclasses and pickle look a class's module up by name."""
     module = sys.modules[name] = ModuleType(name)
+    module.__file__ = f"{os.getcwd()}/{FILE}"
     if prelude:
         exec(prelude, vars(module))
     return vars(module)

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .syntax import parse
 from .wire import Failure
 
 _PYTHON_TAGS = ("", "py", "py3", "python", "python3")
@@ -67,13 +68,6 @@ def _split_at_fences(text: str) -> tuple[list[str], list[str]]:
 
 def _looks_like_code(text: str) -> bool:
     return bool(re.search(r"(?m)^\s*(?:def \w+\(|return\b|print\(|class \w+[:(]|\w+ = \S)", text))
-
-
-def parse(source: str) -> list[ast.stmt] | None:
-    try:
-        return ast.parse(source).body
-    except SyntaxError, ValueError, RecursionError:
-        return None
 
 
 def statements(piece: str) -> Iterator[Statement]:

@@ -21,6 +21,7 @@ _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ALLOW: Instruction = (_RETURN, 0, 0, 0x7FFF0000)
 _REFUSE: Instruction = (_RETURN, 0, 0, 0x00050000 | errno.EPERM)
 _UNKNOWN: Instruction = (_RETURN, 0, 0, 0x00050000 | errno.ENOSYS)
+_PRETEND: Instruction = (_RETURN, 0, 0, 0x00050000)  # does nothing, and reports success
 _CLONE3 = 435  # libc falls back from this and newer calls only if they seem not to exist
 _CLONE_THREAD, _CLONE_NAMESPACES = 0x10000, 0x7E020000
 _OWN_PID = 0x7FFFFFF0  # stands in until the sample has a pid
@@ -33,6 +34,10 @@ def _among(argument: int, *values: int, mask: int = _ALL) -> Condition:
 
 def _none_of(argument: int, *values: int, mask: int = _ALL) -> Condition:
     return 2 * argument, mask, values, False
+
+
+def _is_null(argument: int) -> list[Condition]:
+    return [_among(argument, 0), (2 * argument + 1, _ALL, (0,), True)]
 
 
 def _truncates_only_to_write(flags: int) -> list[list[Condition]]:
@@ -53,7 +58,7 @@ _PARENT: Rules = {
     # A sample that sets a CPU limit would die of SIGKILL, which has to mean a fault of the host.
     "prlimit64": [
         [_among(0, 0), _none_of(1, resource.RLIMIT_CPU)],
-        [_among(0, 0), _among(2, 0), (5, _ALL, (0,), True)],
+        [_among(0, 0), *_is_null(2)],
     ],
     "clone": [[_among(0, 0, mask=_CLONE_NAMESPACES)]],
 }
@@ -65,9 +70,9 @@ _SAMPLE: Rules = {
 }
 
 
-def _allow_if(conditions: list[Condition]) -> list[Instruction]:
-    """Return code that allows the call if all conditions hold, and otherwise runs off its end."""
-    code = [_ALLOW]
+def _act_if(conditions: list[Condition], action: Instruction = _ALLOW) -> list[Instruction]:
+    """Return code that takes the action if all conditions hold, and otherwise runs off its end."""
+    code = [action]
     for word, mask, values, among in reversed(conditions):
         tests: list[Instruction] = []
         for value in values:  # built backwards, so every jump's distance is known
@@ -85,11 +90,19 @@ def _dispatch(rules: Rules, machine: str) -> list[Instruction]:
     for name, alternatives in rules.items():
         number = numbers[name][MACHINES[machine][0]]
         if number is not None:
-            body = [step for conditions in alternatives for step in _allow_if(conditions)]
+            body = [step for conditions in alternatives for step in _act_if(conditions)]
             if alternatives != [[]]:
                 body.append(_REFUSE)
             code += [(_IF_EQUAL, 0, len(body), number), *body]
     return code
+
+
+def _ignore_stack_limits(machine: str) -> list[Instruction]:
+    """Contest programs begin by raising theirs, often to infinity. The jail's is already high, and stays."""
+    sets_stack = [_among(0, 0), _among(1, resource.RLIMIT_STACK), *_is_null(3)]
+    body = _act_if(sets_stack, _PRETEND)
+    number = GUARDED["prlimit64"][MACHINES[machine][0]] or 0
+    return [(_LOAD, 0, 0, 0), (_IF_EQUAL, 0, len(body), number), *body]
 
 
 class Filter:
@@ -107,7 +120,7 @@ class Filter:
 def parent_filter(machine: str) -> Filter:
     native_only = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, MACHINES[machine][1]), _UNKNOWN]
     others = [(_IF_AT_LEAST, 0, 1, _CLONE3), _UNKNOWN, _REFUSE]
-    return Filter([*native_only, *_dispatch(_PARENT, machine), *others])
+    return Filter([*native_only, *_ignore_stack_limits(machine), *_dispatch(_PARENT, machine), *others])
 
 
 def sample_filter(machine: str) -> Filter:

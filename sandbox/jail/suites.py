@@ -1,119 +1,152 @@
-"""Tests written as Python: compiled once for a problem, then run against each sample."""
+"""Runs tests written as Python against a sample. compiling.py has prepared them."""
 
-import ast
 import marshal
 import sys
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple, NoReturn
 
-from . import programs
+from . import checks, programs, with_doctest, with_pytest, with_unittest
+from .instrumenting import CHECKED, STOP, VET, VET_EXPECTED
 from .vetting import vet
-from .wire import Failure
+from .wire import NO_CHECK, UNUSABLE, Failure
 
-_FILE, _VET = "tests.py", "__vet__"
-_DECLARATIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
-_LONG_LITERAL = 50
+_FAILED = "Failed"  # what pytest.fail and pytest.raises raise
 
 
-class _Vetted(ast.NodeTransformer):
-    """Passes each call's result and each compared value through `vet`."""
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        self.generic_visit(node)
-        return self._wrap(node)
-
-    def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        self.generic_visit(node)
-        node.left, *node.comparators = (
-            self._wrap(side) if isinstance(side, (ast.Name, ast.Attribute, ast.Subscript)) else side
-            for side in (node.left, *node.comparators)
-        )
-        return node
-
-    def visit_List(self, node: ast.List) -> ast.AST:
-        is_table = len(node.elts) > _LONG_LITERAL and not isinstance(node.elts[0], (ast.Call, ast.Compare))
-        return node if is_table else self.generic_visit(node)
-
-    def visit_Constant(self, node: ast.Constant) -> ast.expr:
-        return node
-
-    @staticmethod
-    def _wrap(node: ast.expr) -> ast.expr:
-        name = ast.copy_location(ast.Name(_VET, ast.Load()), node)
-        return ast.copy_location(ast.Call(name, [node], []), node)
+class Suite(NamedTuple):
+    code: CodeType
+    lines: list[str]
+    entry_point: str
+    check_parameters: int | None  # of a `check` that the tests define and leave uncalled
+    helpers: set[str]  # named like tests, but not to be collected
+    collects: bool  # there may be test functions or classes
+    uses_pytest: bool
+    uses_unittest: bool
+    uses_doctest: bool
+    examples: list[str]  # docstrings
+    wildcards: frozenset[str]  # the tests' own names, if they have values like `mock.ANY`
 
 
-def is_main_block(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and "__name__" in (test := ast.unparse(node.test)) and "__main__" in test
+class _Stop(SystemExit):
+    """The tests called `exit`."""
 
 
-def is_inert(node: ast.stmt) -> bool:
-    """An expression that calls nothing, such as a docstring."""
-    return isinstance(node, ast.Expr) and not any(isinstance(part, ast.Call) for part in ast.walk(node))
-
-
-def compile_tests(source: str, entry_point: str) -> bytes:
-    module = ast.parse(source, _FILE)
-    body = [part for node in module.body for part in (vars(node)["body"] if is_main_block(node) else [node])]
-    module.body = [node for node in body if not _starts_a_runner(node)]
-    functions = {node.name: len(node.args.args) for node in body if isinstance(node, ast.FunctionDef)}
-    has_check = bool(entry_point and functions.get("check"))
-    runs_itself = not all(isinstance(node, _DECLARATIONS) or is_inert(node) for node in module.body)
-    cases = [name for name, parameters in functions.items() if name.startswith("test") and not parameters]
-    cases += [node.name for node in body if isinstance(node, ast.ClassDef) and _holds_tests(node)]
-    if not (has_check or cases or runs_itself):
-        raise Failure("runtime error", "nothing in them runs; give asserts, or `check` and an entry_point")
-    code = compile(_Vetted().visit(module), _FILE, "exec", dont_inherit=True)
-    lines = [line.strip()[:200] for line in source.replace("\r\n", "\n").replace("\r", "\n").split("\n")]
-    return marshal.dumps((code, entry_point if has_check else "", cases, lines))
-
-
-def _starts_a_runner(node: ast.stmt) -> bool:
-    call = node.value if isinstance(node, ast.Expr) else None
-    return isinstance(call, ast.Call) and ast.unparse(call.func) in ("unittest.main", "pytest.main")
-
-
-def _holds_tests(node: ast.ClassDef) -> bool:
-    return any(isinstance(part, ast.FunctionDef) and part.name.startswith("test") for part in node.body)
-
-
-def run_tests(source: str, suite: bytes) -> None:
-    code, entry_point, cases, lines = marshal.loads(suite)
+def run_tests(source: str, compiled: bytes, must_check: bool) -> None:
+    suite = Suite(**marshal.loads(compiled))
     namespace = programs.load(source)
-    candidate = programs.function(namespace, entry_point) if entry_point else None
-    own_check = namespace.get("check")
-    namespace[_VET] = vet
     try:
-        exec(code, namespace)
-        if entry_point:
-            check = namespace["check"]
-            namespace["check"] = own_check or check  # the sample may have a `check` of its own
-            check(candidate)
-        for name in cases:
-            _run_case(namespace[name])
-    except AssertionError as error:
-        line = _failed_line(error)
+        _run(suite, namespace)
+    except BaseException as error:
+        line = checks.tests_line(error)
         if line is None:
             raise
-        raise Failure("wrong answer", lines[line - 1]) from None
+        if isinstance(error, (AssertionError, _Stop)) or type(error).__name__ == _FAILED:
+            raise Failure("wrong answer", suite.lines[line - 1]) from None
+        if not checks.is_skip(error):
+            raise
+    if must_check and not checks.any_ran:
+        raise Failure("wrong answer", NO_CHECK)
 
 
-def _run_case(case: Any) -> None:
-    if not isinstance(case, type):
-        case()
-    elif "unittest" in sys.modules and issubclass(case, sys.modules["unittest"].TestCase):
-        sys.modules["unittest"].defaultTestLoader.loadTestsFromTestCase(case).debug()
+def _run(suite: Suite, namespace: dict[str, Any]) -> None:
+    sample = namespace.copy()
+    candidate = partial(_candidate, sample, suite.entry_point)
+    arguments = [candidate()] if suite.check_parameters else []
+    vet_expected = partial(vet, allowed={"_ANY", *suite.wildcards}) if suite.wildcards else vet
+    namespace |= {VET: vet, VET_EXPECTED: vet_expected, CHECKED: checks.checked, STOP: _stop}
+    if suite.uses_unittest:
+        with_unittest.prepare()
+    if suite.uses_doctest:
+        with_doctest.prepare()
+    _until_stop(partial(exec, suite.code, namespace))
+    if suite.check_parameters is not None:
+        check = namespace["check"]
+        namespace["check"] = sample.get("check", check)  # the sample may have a `check` of its own
+        _until_stop(partial(checks.call, check, *arguments))
+    if suite.examples:
+        with_doctest.run(suite.examples, namespace)
+    if not suite.collects:
+        return
+    module = _tests_module(namespace, sample, suite.helpers)
+    if suite.uses_pytest:
+        with_pytest.run(module, candidate)
+    elif suite.uses_unittest:
+        with_unittest.run(module, list(_plain_tests(module)))
     else:
-        for name in vars(case):
-            if name.startswith("test"):
-                getattr(case(), name)()
+        for test in _plain_tests(module):
+            test()
 
 
-def _failed_line(error: AssertionError) -> int | None:
-    """Return the line of the tests that failed, or None if the assert was the sample's own."""
-    line, trace = None, error.__traceback__
-    while trace:
-        file = trace.tb_frame.f_code.co_filename
-        if file in (_FILE, programs.FILE):
-            line = trace.tb_lineno if file == _FILE else None
-        trace = trace.tb_next
-    return line
+def _candidate(sample: dict[str, Any], entry_point: str) -> Any:
+    if entry_point:
+        return programs.function(sample, entry_point)
+    public = [value for name, value in sample.items() if not name.startswith("_")]
+    functions = {id(value): value for value in public if callable(value) and _is_defined_here(value)}
+    if not functions:
+        raise Failure("runtime error", "the program defines no function")
+    if len(functions) > 1:
+        cause = "they do not say which of a sample's functions to check. Give an entry_point."
+        raise Failure("runtime error", UNUSABLE + cause)
+    return functions.popitem()[1]
+
+
+def _is_defined_here(value: object) -> bool:
+    return getattr(value, "__module__", None) == "solution"
+
+
+def _stop(status: object = None) -> NoReturn:
+    raise _Stop(status)
+
+
+def _until_stop(work: Callable[[], object]) -> None:
+    try:
+        work()
+    except _Stop as stop:
+        if stop.code:
+            raise
+
+
+def _tests_module(namespace: dict[str, Any], sample: dict[str, Any], helpers: set[str]) -> ModuleType:
+    """Return what the tests defined. They share a namespace with the sample, whose own tests do not count."""
+    module, from_sample = ModuleType("tests"), set(map(id, sample.values()))
+    for name, value in namespace.items():
+        if id(value) not in from_sample and not name.startswith("__") and not _is_decoy(name, value, helpers):
+            setattr(module, name, value)
+    return module
+
+
+def _is_decoy(name: str, value: object, helpers: set[str]) -> bool:
+    """Whether a collector would take for a test what is none."""
+    if _is_unittest_case(value):
+        return False
+    if isinstance(value, type):
+        holds_tests = any(member.lower().startswith("test") for member in dir(value))
+        return name in helpers or not holds_tests or not _is_defined_here(value)
+    return name.startswith("test") and callable(value) and (name in helpers or not _is_defined_here(value))
+
+
+def _is_unittest_case(value: object) -> bool:
+    unittest = sys.modules.get("unittest")
+    return unittest is not None and isinstance(value, type) and issubclass(value, unittest.TestCase)
+
+
+def _plain_tests(module: ModuleType) -> Iterator[Callable[[], None]]:
+    for name, value in vars(module).items():
+        if isinstance(value, FunctionType) and name.startswith("test"):
+            if value.__code__.co_argcount == len(value.__defaults__ or ()):
+                yield _as_test(name, partial(checks.call, value))
+        elif isinstance(value, type) and not _is_unittest_case(value):
+            for member in vars(value):
+                if member.startswith("test") and callable(getattr(value, member)):
+                    yield _as_test(member, partial(_call_method, value, member))
+
+
+def _call_method(owner: type, name: str) -> None:
+    checks.call(getattr(owner(), name))
+
+
+def _as_test(name: str, work: Callable[[], None]) -> Callable[[], None]:
+    vars(work)["__name__"] = name  # unittest asks for one
+    return work

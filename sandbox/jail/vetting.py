@@ -1,7 +1,7 @@
 """Catches values that claim to equal anything, which would pass every assert."""
 
 import gc
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -23,15 +23,15 @@ _DECOYS = (
 )
 
 
-def vet[T](value: T) -> T:
-    """Return the value unless it, or something inside it, equals everything."""
+def vet[T](value: T, allowed: Container[str] = ()) -> T:
+    """Return the value unless it, or something inside it, equals everything and is of no `allowed` class."""
     if type(value) in _SCALARS:
         return value
     pending: list[Any] = [value]
     seen: dict[int, object] = {}
     while pending:
         item = pending.pop()
-        if id(item) not in seen:
+        if id(item) not in seen and type(item).__name__ not in allowed:
             seen[id(item)] = item
             parts = _parts(item)
             if not _SCALARS.issuperset(map(type, parts)):
@@ -46,6 +46,10 @@ def _parts(item: Any) -> Iterable[object]:
         return item  # type: ignore[no-any-return]
     if kind is dict:
         return [*item, *item.values()]
+    if (
+        type(vars(kind).get("__eq__")).__name__ == "MagicProxy"
+    ):  # a mock would record each comparison as a call
+        return ()
     by_identity = kind.__eq__ is object.__eq__ and kind.__ne__ is object.__ne__
     if by_identity or isinstance(item, (type, ModuleType, FunctionType)):
         return ()

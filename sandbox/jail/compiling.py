@@ -1,0 +1,128 @@
+"""Compiles tests written as Python, once for a problem, and finds out what kind they are."""
+
+import ast
+import marshal
+import sys
+
+from . import styles
+from .instrumenting import Instrumenter, own_names
+from .programs import TESTS_FILE
+from .syntax import DEFINITIONS, closed, is_main_block, parse
+from .wire import Failure, Survey
+
+_DECLARATIONS = (*DEFINITIONS, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
+
+
+def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
+    """Return a marshalled `Survey`, whose `suite` is the arguments of `suites.Suite`."""
+    if "\n>>> " in f"\n{source.lstrip()}" and parse(source) is None:
+        source = repr(source)  # doctest examples and nothing else
+    module = _parse(source)
+    defined = list(styles.definitions(module))
+    check = next((node for node in reversed(defined) if node.name == "check"), None)
+    check_parameters = [] if check is None or isinstance(check, ast.ClassDef) else check.args.args
+    only_declares = all(isinstance(node, _DECLARATIONS) for node in module.body)
+    called = styles.called_at_once(module)
+    rejects_none = styles.rejects_none(module.body, entry_point)
+    if check and check_parameters and entry_point:
+        rejects_none = rejects_none or styles.rejects_none(check.body, check_parameters[0].arg)
+
+    wildcards = own_names(module) if "ANY" in source or "__eq__" in source else frozenset()
+    instrumenter = Instrumenter(entry_point, wildcards)
+    checks = _instrument(module, instrumenter)
+    names, modules = instrumenter.names, {name.partition(".")[0] for name in instrumenter.imported.values()}
+    _require_modules(instrumenter.required_modules)
+
+    helpers = {node.name for node in defined if styles.is_helper(node, names)} | called
+    tests = [node for node in defined if styles.looks_like_test(node) and node.name not in helpers]
+    calls_check = check is not None and not isinstance(check, ast.ClassDef) and "check" not in names
+    if calls_check and check_parameters and not entry_point and only_declares and not tests:
+        raise Failure("runtime error", "nothing in them runs; give asserts, or `check` and an entry_point")
+    reached = {"", "check", *names, *(node.name for node in tests)}
+    has_checks = any(count for name, count in checks.items() if name in reached)
+    examples = (
+        styles.examples(source) if ">>> " in source and ("doctest" in modules or not has_checks) else []
+    )
+    runs_doctest = "doctest" in modules and _runs_doctest(module)
+    if runs_doctest:
+        examples += styles.examples(closed(prompt))
+    uses_pytest = "pytest" in modules or styles.needs_pytest(
+        tests, {node.name for node in defined}, "unittest" in modules
+    )
+    suite = {
+        "code": compile(module, TESTS_FILE, "exec", dont_inherit=True),
+        "lines": [
+            line.strip()[:200] for line in source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        ],
+        "entry_point": entry_point,
+        "check_parameters": len(check_parameters) if calls_check else None,
+        "helpers": helpers,
+        "collects": bool(tests) or "unittest" in modules or "test_" in source,
+        "uses_pytest": uses_pytest,
+        "uses_unittest": "unittest" in modules,
+        "uses_doctest": runs_doctest or bool(examples),
+        "examples": examples,
+        "wildcards": wildcards,
+    }
+    is_strong = rejects_none and not uses_pytest
+    survey = Survey(
+        suite=marshal.dumps(suite),
+        uses_pytest=uses_pytest,
+        has_checks=has_checks or runs_doctest or bool(examples),
+        infers_entry_point=calls_check and bool(check_parameters) and not entry_point,
+        rejects_none=is_strong,
+        given_code="" if is_strong or not parse(closed(prompt)) else closed(prompt),
+        names=sorted(names - {node.name for node in defined}),
+    )
+    return marshal.dumps(tuple(survey))
+
+
+def _parse(source: str) -> ast.Module:
+    """Return the tests with the body of their `__main__` block in its place."""
+    module = ast.parse(source, TESTS_FILE)
+    has_tests = any(map(styles.looks_like_test, styles.definitions(module)))
+    body = []
+    for node in module.body:
+        if not is_main_block(node):
+            body.append(node)
+            continue
+        # Beside real tests a doctest run there is a habit, and a prompt's examples are often only sketches.
+        body += [part for part in vars(node)["body"] if not (has_tests and _is_doctest_run(part))]
+    module.body = body
+    return module
+
+
+def _is_doctest_run(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and _runs_doctest(node)
+
+
+def _runs_doctest(node: ast.AST) -> bool:
+    text = ast.unparse(node)
+    return "DocTest" in text or "testmod(" in text or "run_docstring_examples(" in text
+
+
+def _instrument(module: ast.Module, instrumenter: Instrumenter) -> dict[str, int]:
+    """Return the number of checks in each top-level function, and under "" the number elsewhere."""
+    checks: dict[str, int] = {}
+    body: list[ast.stmt] = []
+    for node in module.body:
+        owner = node.name if isinstance(node, ast.FunctionDef) and not node.decorator_list else ""
+        before = instrumenter.checks
+        rewritten = instrumenter.visit(node)
+        body += rewritten if isinstance(rewritten, list) else [rewritten]
+        checks[owner] = checks.get(owner, 0) + instrumenter.checks - before
+    module.body = body
+    return checks
+
+
+def _require_modules(required: list[str]) -> None:
+    """Tests that cannot be imported would fail every sample."""
+    for name in required:
+        if name in sys.stdlib_module_names or name in ("solution", "pytest", "_pytest"):
+            continue
+        if not any(finder.find_spec(name, None) for finder in sys.meta_path):
+            raise Failure(
+                "runtime error",
+                f"they import {name}, which is not in Python's standard library. Name its package in "
+                f"`packages` or --packages. The sample's own module is `solution`.",
+            )
