@@ -10,7 +10,7 @@ from ..schemas.errors import InputError
 from ..schemas.grading import WEAK_TESTS, Cache, Limits, Program, Verdict
 from ..schemas.problems import CallTests, CodeTests, Problem, StdioTests
 from . import output
-from .jail.wire import FILE_ATTRIBUTES, PLAIN_SUM, SCRATCH_BYTES, UNUSABLE, Survey
+from .jail.wire import FILE_ATTRIBUTES, SCRATCH_BYTES, UNUSABLE, Survey
 from .keeper import Job, Outcome
 from .memory_files import SharedFile
 from .needs import adaptations_for
@@ -35,14 +35,12 @@ class Judge:
         self._declared = {*limits.packages, *problem.packages}
         self._seconds, self._calibrated, self._lock = limits.cpu_seconds, False, threading.Lock()
         tests = problem.tests
-        self._adaptations = adaptations_for(tests.source) if isinstance(tests, CodeTests) else set()
-        if problem.is_published:
-            self._adaptations.add(PLAIN_SUM)
+        self._adaptations = adaptations_for(_code_of(tests), problem.is_published)
         if self._declared:  # their code may need it
             self._adaptations.add(FILE_ATTRIBUTES)
         self._difference = output.word_difference if problem.is_published else output.line_difference
         self._survey: Survey | None = None
-        self._tests_use_numpy = isinstance(tests, CodeTests) and "numpy" in tests.source
+        self._tests_use_numpy = "numpy" in _code_of(tests)
         self._tolerance = output.tolerance_of(tests) if isinstance(tests, StdioTests) else 0.0
         self.size = 0  # of the prepared tests, in bytes
         if isinstance(tests, CodeTests):
@@ -128,7 +126,7 @@ class Judge:
         return tuple(sorted(packages))
 
     def _adapted(self, source: str) -> tuple[str, ...]:
-        return tuple(self._adaptations | adaptations_for(source))
+        return tuple(self._adaptations | adaptations_for(source, self._problem.is_published))
 
     def _test(self, source: str, seconds: float, run: Run) -> Outcome:
         tests, memory, packages = self._problem.tests, self._limits.memory_mb << 20, self._packages(source)
@@ -149,6 +147,12 @@ class Judge:
                 return Outcome("wrong answer", f"case {number}: {wrong}", outcome.cpu_seconds)
             slowest = max(slowest, outcome.cpu_seconds)
         return Outcome("passed", "", slowest)
+
+
+def _code_of(tests: CodeTests | CallTests | StdioTests) -> str:
+    if isinstance(tests, StdioTests):
+        return ""
+    return tests.source if isinstance(tests, CodeTests) else tests.accept
 
 
 def _preparation(name: str, *arguments: object) -> Job:

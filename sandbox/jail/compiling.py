@@ -7,6 +7,7 @@ import sys
 from . import styles
 from .instrumenting import Instrumenter, own_names
 from .programs import TESTS_FILE
+from .suites import Suite
 from .syntax import DEFINITIONS, closed, is_main_block, parse
 from .wire import Failure, Survey
 
@@ -49,24 +50,22 @@ def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
     uses_pytest = "pytest" in modules or styles.needs_pytest(
         tests, {node.name for node in defined}, "unittest" in modules
     )
-    suite = {
-        "code": compile(module, TESTS_FILE, "exec", dont_inherit=True),
-        "lines": [
-            line.strip()[:200] for line in source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        ],
-        "entry_point": entry_point,
-        "check_parameters": len(check_parameters) if calls_check else None,
-        "helpers": helpers,
-        "collects": bool(tests) or "unittest" in modules or "test_" in source,
-        "uses_pytest": uses_pytest,
-        "uses_unittest": "unittest" in modules,
-        "uses_doctest": runs_doctest or bool(examples),
-        "examples": examples,
-        "wildcards": wildcards,
-    }
+    suite = Suite(
+        code=compile(module, TESTS_FILE, "exec", dont_inherit=True),
+        source=source,
+        entry_point=entry_point,
+        check_parameters=len(check_parameters) if calls_check else None,
+        helpers=helpers,
+        collects=bool(tests) or "unittest" in modules or "test_" in source,
+        uses_pytest=uses_pytest,
+        uses_unittest="unittest" in modules,
+        uses_doctest=runs_doctest or bool(examples),
+        examples=examples,
+        wildcards=wildcards,
+    )
     is_strong = rejects_none and not uses_pytest
     survey = Survey(
-        suite=marshal.dumps(suite),
+        suite=marshal.dumps(tuple(suite)),
         uses_pytest=uses_pytest,
         has_checks=has_checks or runs_doctest or bool(examples),
         infers_entry_point=calls_check and bool(check_parameters) and not entry_point,

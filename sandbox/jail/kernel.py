@@ -3,6 +3,8 @@
 import ctypes
 import os
 import resource
+from collections.abc import Callable
+from functools import partial
 
 # PyDLL keeps the interpreter lock, which a fork needs.
 libc = ctypes.PyDLL(None, use_errno=True)
@@ -22,6 +24,11 @@ def call(name: str, *args: int | bytes | None, label: str = "") -> int:
 
 def prctl(option: int, value: int, pointer: int = 0) -> None:
     call("prctl", option, value, pointer, 0, 0)
+
+
+def prepared_prctl(option: int, value: int, pointer: int = 0) -> Callable[[], int]:
+    """Return the call, which gives -1 if it fails. Each object that a forked child touches costs it a page."""
+    return partial(libc.prctl, *map(ctypes.c_long, (option, value, pointer, 0, 0)))
 
 
 def drop_capabilities() -> None:

@@ -62,15 +62,15 @@ def _lock_in(config: dict[str, Any], control: _socket.socket) -> None:
 def _serve(control: _socket.socket, sample_filter: seccomp.Filter) -> None:
     # os.fork would run the at-fork hooks, which reseed `random` and touch many pages.
     fork, space, parent = kernel.libc.fork, _socket.CMSG_SPACE(4 * _MOST_FDS), os.getpid()
+    die_with_parent = kernel.prepared_prctl(kernel.PR_SET_PDEATHSIG, _SIGKILL)
+    never_dump = kernel.prepared_prctl(kernel.PR_SET_DUMPABLE, 0)  # RLIMIT_CORE does not stop a piped dump
     while rights := control.recvmsg(1, space)[1]:
         fds = memoryview(rights[0][2]).cast("i").tolist()
         pid = fork()
         if pid == 0:
             try:
                 control.close()
-                kernel.prctl(kernel.PR_SET_PDEATHSIG, _SIGKILL)
-                kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # RLIMIT_CORE does not stop a piped core dump
-                if os.getppid() == parent:
+                if die_with_parent() == 0 and never_dump() == 0 and os.getppid() == parent:
                     sample_filter.install()
                     child.work(fds)
             finally:

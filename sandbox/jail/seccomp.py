@@ -110,11 +110,13 @@ class Filter:
         self._code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in code))
         self._header = ctypes.create_string_buffer(struct.pack("HP", len(code), ctypes.addressof(self._code)))
         self._pid_offsets = [8 * at + 4 for at, step in enumerate(code) if step[3] == _OWN_PID]
+        self._install = kernel.prepared_prctl(kernel.PR_SET_SECCOMP, 2, ctypes.addressof(self._header))
 
     def install(self) -> None:
         for offset in self._pid_offsets:
             struct.pack_into("I", self._code, offset, os.getpid())
-        kernel.prctl(kernel.PR_SET_SECCOMP, 2, ctypes.addressof(self._header))
+        if self._install():
+            raise OSError(ctypes.get_errno(), "seccomp refused the filter")
 
 
 def parent_filter(machine: str) -> Filter:

@@ -17,7 +17,7 @@ _FAILED = "Failed"  # what pytest.fail and pytest.raises raise
 
 class Suite(NamedTuple):
     code: CodeType
-    lines: list[str]
+    source: str
     entry_point: str
     check_parameters: int | None  # of a `check` that the tests define and leave uncalled
     helpers: set[str]  # named like tests, but not to be collected
@@ -34,7 +34,7 @@ class _Stop(SystemExit):
 
 
 def run_tests(source: str, compiled: bytes, must_check: bool) -> None:
-    suite = Suite(**marshal.loads(compiled))
+    suite = Suite(*marshal.loads(compiled))
     namespace = programs.load(source)
     try:
         _run(suite, namespace)
@@ -43,11 +43,15 @@ def run_tests(source: str, compiled: bytes, must_check: bool) -> None:
         if line is None:
             raise
         if isinstance(error, (AssertionError, _Stop)) or type(error).__name__ == _FAILED:
-            raise Failure("wrong answer", suite.lines[line - 1]) from None
+            raise Failure("wrong answer", _lines(suite.source)[line - 1].strip()) from None
         if not checks.is_skip(error):
             raise
     if must_check and not checks.any_ran:
         raise Failure("wrong answer", NO_CHECK)
+
+
+def _lines(source: str) -> list[str]:
+    return source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def _run(suite: Suite, namespace: dict[str, Any]) -> None:
