@@ -51,7 +51,7 @@ class Judge:
             self._record(tests, run, cache)
         try:
             self._is_weak = are_weak(
-                problem, self._survey, lambda source: self._test(source, self._seconds, run)
+                problem, self._survey, partial(self._test, seconds=self._seconds, run=run)
             )
         except UnusableTests as error:
             raise self._refusal(UNUSABLE + str(error)) from None

@@ -36,12 +36,13 @@ def are_weak(problem: Problem, survey: Survey | None, test: Test) -> bool:
         return not any(expected.strip() for _, expected in problem.tests.cases)
     if survey is None:
         return test(_stand_in(problem, survey, "pass")).kind == "passed"
-    if survey.rejects_none:
+    if not survey.needs_trial:
         return False
     outcome = test(_stand_in(problem, survey, "pass"))
     if outcome.reason.startswith(UNUSABLE):
         raise UnusableTests(outcome.reason.removeprefix(UNUSABLE))
-    if not survey.has_checks and not _failed_an_assert(outcome):  # one in a library, or in the prompt
+    # The assert may be in a library or in the prompt. And users cannot mend a published benchmark's tests.
+    if not (survey.has_checks or _failed_an_assert(outcome) or problem.is_published):
         raise UnusableTests(_NO_CHECK_RUNS)
     # Other results might lead the tests to a check, but only if they call the program at all.
     if outcome.reason == NO_CHECK and test(_stand_in(problem, survey, _LEAVE)).reason == NO_CHECK:

@@ -130,6 +130,11 @@ def test_only_a_published_benchmark_sums_floats_as_the_python_of_its_day(marks, 
     assert references(write_lines("problems.jsonl", [problem | marks])).verdicts == {"passed": 1}
 
 
+def test_a_published_test_that_asserts_nothing_is_named_and_stops_no_run(data):
+    result = references(data / "problems" / "MbppPlus-OriginFmt.jsonl.gz", tasks=[2, 737])
+    assert result.verdicts == {"passed": 2} and result.notes[-1].endswith("says little: 737.")
+
+
 def test_apps_verdicts_are_the_published_ones(data):
     samples = data / "samples" / "apps-coderl.jsonl"
     result = stagewise.execute(samples, benchmark=data / "problems" / "apps_5.jsonl", quiet=True)

@@ -15,64 +15,65 @@ _DECLARATIONS = (*DEFINITIONS, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAs
 
 
 def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
-    """Return a marshalled `Survey`, whose `suite` is the arguments of `suites.Suite`."""
+    """Return a marshalled `Survey`."""
     if "\n>>> " in f"\n{source.lstrip()}" and parse(source) is None:
         source = repr(source)  # doctest examples and nothing else
     module = _parse(source)
-    defined = list(styles.definitions(module))
-    check = next((node for node in reversed(defined) if node.name == "check"), None)
-    check_parameters = [] if check is None or isinstance(check, ast.ClassDef) else check.args.args
-    only_declares = all(isinstance(node, _DECLARATIONS) for node in module.body)
-    called = styles.called_at_once(module)
-    rejects_none = styles.rejects_none(module.body, entry_point)
-    if check and check_parameters and entry_point:
-        rejects_none = rejects_none or styles.rejects_none(check.body, check_parameters[0].arg)
 
+    # What has to be read before the tests are rewritten.
+    defined = list(styles.definitions(module))
+    check = styles.uncalled_check(module, defined, source)
+    takes_candidate = check is not None and bool(check.args.args)
+    only_declares = all(isinstance(node, _DECLARATIONS) for node in module.body)
+    helpers = styles.called_at_once(module, defined)
+    rejects_none = styles.rejects_none(module.body, entry_point)
+    if check and takes_candidate and entry_point:
+        rejects_none = rejects_none or styles.rejects_none(check.body, check.args.args[0].arg)
     wildcards = own_names(module) if "ANY" in source or "__eq__" in source else frozenset()
+
     instrumenter = Instrumenter(entry_point, wildcards)
     checks = _instrument(module, instrumenter)
-    names, modules = instrumenter.names, {name.partition(".")[0] for name in instrumenter.imported.values()}
     _require_modules(instrumenter.required_modules)
+    names = instrumenter.names
+    modules = {name.partition(".")[0] for name in instrumenter.imported.values()}
 
-    helpers = {node.name for node in defined if styles.is_helper(node, names)} | called
+    helpers |= {node.name for node in defined if styles.is_helper(node, names)}
     tests = [node for node in defined if styles.looks_like_test(node) and node.name not in helpers]
-    calls_check = check is not None and not isinstance(check, ast.ClassDef) and "check" not in names
-    if calls_check and check_parameters and not entry_point and only_declares and not tests:
+    infers_entry_point = takes_candidate and not entry_point
+    if infers_entry_point and only_declares and not tests:
         raise Failure("runtime error", "nothing in them runs; give asserts, or `check` and an entry_point")
     reached = {"", "check", *names, *(node.name for node in tests)}
-    has_checks = any(count for name, count in checks.items() if name in reached)
-    examples = (
-        styles.examples(source) if ">>> " in source and ("doctest" in modules or not has_checks) else []
-    )
+    has_checks = any(count for owner, count in checks.items() if owner in reached)
     runs_doctest = "doctest" in modules and _runs_doctest(module)
+    examples = styles.examples(source) if "doctest" in modules or not has_checks else []
     if runs_doctest:
         examples += styles.examples(closed(prompt))
-    uses_pytest = "pytest" in modules or styles.needs_pytest(
-        tests, {node.name for node in defined}, "unittest" in modules
-    )
+
     suite = Suite(
         code=compile(module, TESTS_FILE, "exec", dont_inherit=True),
         source=source,
         entry_point=entry_point,
-        check_parameters=len(check_parameters) if calls_check else None,
+        calls_check=check is not None,
+        takes_candidate=takes_candidate,
         helpers=helpers,
         collects=bool(tests) or "unittest" in modules or "test_" in source,
-        uses_pytest=uses_pytest,
+        uses_pytest="pytest" in modules or styles.needs_pytest(tests, defined, "unittest" in modules),
         uses_unittest="unittest" in modules,
         uses_doctest=runs_doctest or bool(examples),
         examples=examples,
         wildcards=wildcards,
     )
-    is_strong = rejects_none and not uses_pytest
     survey = Survey(
         suite=marshal.dumps(tuple(suite)),
-        uses_pytest=uses_pytest,
-        has_checks=has_checks or runs_doctest or bool(examples),
-        infers_entry_point=calls_check and bool(check_parameters) and not entry_point,
-        rejects_none=is_strong,
-        given_code="" if is_strong or not parse(closed(prompt)) else closed(prompt),
+        uses_pytest=suite.uses_pytest,
+        has_checks=has_checks or suite.uses_doctest,
+        infers_entry_point=infers_entry_point,
+        needs_trial=suite.collects or not rejects_none,
+        given_code="",
         names=sorted(names - {node.name for node in defined}),
     )
+    if survey.needs_trial and parse(closed(prompt)):
+        survey = survey._replace(given_code=closed(prompt))
     return marshal.dumps(tuple(survey))
 
 

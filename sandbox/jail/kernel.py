@@ -27,7 +27,7 @@ def prctl(option: int, value: int, pointer: int = 0) -> None:
 
 
 def prepared_prctl(option: int, value: int, pointer: int = 0) -> Callable[[], int]:
-    """Return the call, which gives -1 if it fails. Each object that a forked child touches costs it a page."""
+    """Return the call, which gives -1 if it fails. It spares a forked child the pages that `call` touches."""
     return partial(libc.prctl, *map(ctypes.c_long, (option, value, pointer, 0, 0)))
 
 

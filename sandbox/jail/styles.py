@@ -46,15 +46,30 @@ def is_helper(node: Definition, read_names: set[str]) -> bool:
     return bool(required_parameters(node)) and not node.decorator_list
 
 
-def called_at_once(module: ast.Module) -> set[str]:
+def uncalled_check(module: ast.Module, defined: list[Definition], source: str) -> Function | None:
+    """Return HumanEval's kind of `check`, which the tests leave to be called with the sample's function."""
+    check = next((node for node in reversed(defined) if node.name == "check"), None)
+    if not isinstance(check, _FUNCTIONS) or required_parameters(check) > 1:
+        return None
+    if source.count("check") == 1:  # spares the walk
+        return check
+    others = (part for node in module.body if node is not check for part in ast.walk(node))
+    return None if any(_called_name(part) == "check" for part in others) else check
+
+
+def called_at_once(module: ast.Module, defined: list[Definition]) -> set[str]:
     """Return the functions that a statement of the module calls, which must not be run a second time."""
-    calls = [node.value for node in module.body if isinstance(node, ast.Expr)]
-    return {call.func.id for call in calls if isinstance(call, ast.Call) and isinstance(call.func, ast.Name)}
+    called = {_called_name(node.value) for node in module.body if isinstance(node, ast.Expr)}
+    return {node.name for node in defined if node.name in called and isinstance(node, ast.FunctionDef)}
 
 
-def needs_pytest(tests: list[Definition], defined: set[str], uses_unittest: bool) -> bool:
+def _called_name(node: ast.AST) -> str | None:
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+
+
+def needs_pytest(tests: list[Definition], defined: list[Definition], uses_unittest: bool) -> bool:
     """Whether a test is more than a function or a method to call. pytest takes twenty times as long."""
-    if tests and not _SET_UP.isdisjoint(defined):
+    if tests and any(node.name in _SET_UP for node in defined):
         return True
     return not all(_is_plain(test, uses_unittest) for test in tests)
 
@@ -66,11 +81,13 @@ def _is_plain(test: Definition, uses_unittest: bool) -> bool:
         return True
     if test.bases or test.decorator_list:
         return False
+    members = list(definitions(test))
+    if any(member.name in _SET_UP for member in members):
+        return False
     return all(
         isinstance(member, _FUNCTIONS) and not member.decorator_list and required_parameters(member) == 1
-        for member in definitions(test)
-        if looks_like_test(member) or member.name in _SET_UP
-    ) and _SET_UP.isdisjoint(member.name for member in definitions(test))
+        for member in filter(looks_like_test, members)
+    )
 
 
 def rejects_none(body: list[ast.stmt], function: str) -> bool:

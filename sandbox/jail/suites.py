@@ -19,7 +19,8 @@ class Suite(NamedTuple):
     code: CodeType
     source: str
     entry_point: str
-    check_parameters: int | None  # of a `check` that the tests define and leave uncalled
+    calls_check: bool  # the tests define a `check` and leave it uncalled
+    takes_candidate: bool  # it has a parameter for the sample's function
     helpers: set[str]  # named like tests, but not to be collected
     collects: bool  # there may be test functions or classes
     uses_pytest: bool
@@ -57,7 +58,7 @@ def _lines(source: str) -> list[str]:
 def _run(suite: Suite, namespace: dict[str, Any]) -> None:
     sample = namespace.copy()
     candidate = partial(_candidate, sample, suite.entry_point)
-    arguments = [candidate()] if suite.check_parameters else []
+    arguments = [candidate()] if suite.takes_candidate else []
     vet_expected = partial(vet, allowed={"_ANY", *suite.wildcards}) if suite.wildcards else vet
     namespace |= {VET: vet, VET_EXPECTED: vet_expected, CHECKED: checks.checked, STOP: _stop}
     if suite.uses_unittest:
@@ -65,7 +66,7 @@ def _run(suite: Suite, namespace: dict[str, Any]) -> None:
     if suite.uses_doctest:
         with_doctest.prepare()
     _until_stop(partial(exec, suite.code, namespace))
-    if suite.check_parameters is not None:
+    if suite.calls_check:
         check = namespace["check"]
         namespace["check"] = sample.get("check", check)  # the sample may have a `check` of its own
         _until_stop(partial(checks.call, check, *arguments))

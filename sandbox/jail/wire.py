@@ -42,8 +42,8 @@ class Survey(NamedTuple):
     uses_pytest: bool
     has_checks: bool
     infers_entry_point: bool  # they have a `check`, and the problem names no function for it
-    rejects_none: bool  # they surely fail a function that returns None
-    given_code: str  # otherwise the prompt, made to compile
+    needs_trial: bool  # only a run can show whether they work, and fail a function that returns None
+    given_code: str  # for that run: the prompt, made to compile
     names: list[str]  # that they read and do not define
 
 
