@@ -45,6 +45,8 @@ STYLES = {
     "check as a helper": "def check(got, want): assert got == want\ncheck(add(1, 2), 3)",
     "a variable named check": "def check(f):\n    check = f(1, 2)\n    assert check == 3",
     "async function that is not awaited": EASY + "async def test_sum(): assert add(1, 2) == 3\ntest_sum()",
+    "assert in a thread": "from threading import Thread\ndef work(): assert add(1, 2) == 3\n"
+    "thread = Thread(target=work); thread.start(); thread.join()",
     "async check": "async def check(candidate): assert candidate(1, 2) == 3",
     "async function": EASY + "async def test_sum(): assert add(1, 2) == 3",
     "async function that is run": "import asyncio\nasync def test_sum(): assert add(1, 2) == 3\n"

@@ -9,6 +9,7 @@ from .programs import FILE, TESTS_FILE
 from .wire import UNUSABLE, Failure
 
 any_ran = False
+failed_in_threads: list[BaseException] = []
 
 
 def checked[T](value: T) -> T:
@@ -50,6 +51,17 @@ def _event_loop() -> Any:
     import asyncio
 
     return asyncio.new_event_loop()
+
+
+def watch_threads() -> None:
+    """Keep the tests' failures in other threads, which would only be printed."""
+    import threading
+
+    def keep(ended: threading.ExceptHookArgs) -> None:
+        if isinstance(ended.exc_value, AssertionError) and tests_line(ended.exc_value) is not None:
+            failed_in_threads.append(ended.exc_value)
+
+    threading.excepthook = keep
 
 
 def is_skip(error: BaseException) -> bool:

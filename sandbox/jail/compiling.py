@@ -59,6 +59,7 @@ def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
         collects=bool(tests) or "unittest" in modules or "test_" in source,
         uses_pytest="pytest" in modules or styles.needs_pytest(tests, defined, "unittest" in modules),
         uses_unittest="unittest" in modules,
+        uses_threads="threading" in modules,
         uses_doctest=runs_doctest or bool(examples),
         examples=examples,
         wildcards=wildcards,

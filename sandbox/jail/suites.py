@@ -25,6 +25,7 @@ class Suite(NamedTuple):
     collects: bool  # there may be test functions or classes
     uses_pytest: bool
     uses_unittest: bool
+    uses_threads: bool
     uses_doctest: bool
     examples: list[str]  # docstrings
     wildcards: frozenset[str]  # the tests' own names, if they have values like `mock.ANY`
@@ -39,6 +40,8 @@ def run_tests(source: str, compiled: bytes, must_check: bool) -> None:
     namespace = programs.load(source)
     try:
         _run(suite, namespace)
+        if checks.failed_in_threads:
+            raise checks.failed_in_threads[0]
     except BaseException as error:
         line = checks.tests_line(error)
         if line is None:
@@ -63,6 +66,8 @@ def _run(suite: Suite, namespace: dict[str, Any]) -> None:
     namespace |= {VET: vet, VET_EXPECTED: vet_expected, CHECKED: checks.checked, STOP: _stop}
     if suite.uses_unittest:
         with_unittest.prepare()
+    if suite.uses_threads:
+        checks.watch_threads()
     if suite.uses_doctest:
         with_doctest.prepare()
     _until_stop(partial(exec, suite.code, namespace))

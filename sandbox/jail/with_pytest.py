@@ -13,7 +13,7 @@ from .wire import UNUSABLE, Failure
 
 # Plugins that only report, or need what a jail lacks. Each would add to every sample's time.
 _UNUSED = """terminal debugging pastebin junitxml doctest cacheprovider setuponly setupplan stepwise
-faulthandler unraisableexception"""
+faulthandler threadexception unraisableexception"""
 _OPTIONS = [
     *(f"-pno:{name}" for name in _UNUSED.split()),
     *("--disable-plugin-autoload", "--noconftest", "--assert=plain", "--capture=no", "--maxfail=1"),
