@@ -13,7 +13,7 @@ import struct
 import sys
 from typing import Any
 
-from . import child, interpreter, kernel, landlock, namespaces, seccomp
+from . import child, interpreter, kernel, landlock, namespaces, rehearsal, seccomp
 from .wire import ENDING, NOT_STARTED, OPEN_FILES, PID, READY, SCRATCH_BYTES
 
 _STACK_BYTES = 128 << 20
@@ -31,6 +31,7 @@ def main(control_fd: int, config_fd: int) -> None:
     except Exception as error:
         control.send(str(error).encode(errors="replace"))
         return
+    rehearsal.rehearse()
     for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
         del sys.modules[name]
     gc.freeze()  # a collection in a child would otherwise copy all of the parent's objects
