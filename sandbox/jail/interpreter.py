@@ -25,6 +25,8 @@ _COMMON = (
     "string",
     "typing",
 )
+_FRESH_BYTES = 8192  # so many bytes of neighbouring blocks show that no gap is left
+_MOST_FILLING = 20_000  # objects
 
 
 class _DeclaredPackages:
@@ -56,6 +58,17 @@ def measure_stack() -> None:
     api = ctypes.pythonapi
     api.PyThreadState_Get.restype = ctypes.c_void_p
     api._Py_InitializeRecursionLimits(ctypes.c_void_p(api.PyThreadState_Get()))
+
+
+def fill_heap_gaps() -> list[bytes]:
+    """Return objects to keep, so that a child's new ones share fresh pages and copy none of the parent's."""
+    filling = [b""]
+    for size in range(48, 513, 16):  # of the allocator's blocks
+        in_a_row = 0
+        while in_a_row * size < _FRESH_BYTES and len(filling) < _MOST_FILLING:
+            filling.append(bytes(size - sys.getsizeof(b"")))
+            in_a_row = in_a_row + 1 if id(filling[-1]) - id(filling[-2]) == size else 0
+    return filling
 
 
 def _seed_entropy() -> None:

@@ -34,8 +34,10 @@ def main(control_fd: int, config_fd: int) -> None:
     rehearsal.rehearse()
     for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
         del sys.modules[name]
+    sample_filter = seccomp.sample_filter(os.uname().machine)
+    _filling = interpreter.fill_heap_gaps()
     gc.freeze()  # a collection in a child would otherwise copy all of the parent's objects
-    _serve(control, seccomp.sample_filter(os.uname().machine))
+    _serve(control, sample_filter)
 
 
 def _lock_in(config: dict[str, Any], control: _socket.socket) -> None:
