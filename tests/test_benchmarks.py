@@ -2,13 +2,16 @@
 
 import json
 import shutil
+from itertools import islice
 from pathlib import Path
 
 import pytest
-from support import ADD, RIGHT, read_lines, write_lines
+from support import ADD, RIGHT, ROOT, read_lines, write_lines
 
 import stagewise
+from stagewise.evaluators.code.benchmark import Benchmark
 from stagewise.storage import benchmarks
+from stagewise.storage.reader import read_rows
 
 SCRIPT = "print(sum(map(int, input().split())))"
 CASE = {"input": "1 2\n", "output": "3\n"}
@@ -120,7 +123,7 @@ def test_the_added_inputs_of_humaneval_plus_catch_what_the_original_ones_miss(da
     [
         ({"task_id": "HumanEval/1"}, 0.9999999999999999),
         ({"challenge_test_list": []}, 0.9999999999999999),
-        ({}, 1.0),
+        ({"source_file": "mine.py"}, 1.0),
     ],
 )
 def test_only_a_published_benchmark_sums_floats_as_the_python_of_its_day(marks, total):
@@ -133,6 +136,13 @@ def test_only_a_published_benchmark_sums_floats_as_the_python_of_its_day(marks, 
 def test_a_published_test_that_asserts_nothing_is_named_and_stops_no_run(data):
     result = references(data / "problems" / "MbppPlus-OriginFmt.jsonl.gz", tasks=[2, 737])
     assert result.verdicts == {"passed": 2} and result.notes[-1].endswith("says little: 737.")
+
+
+def test_every_published_file_is_known_as_one_and_a_user_s_is_not(data):
+    for path in [*(data / "problems").iterdir(), ROOT / "examples" / "problems.jsonl"]:
+        first_rows = islice(read_rows(str(path)), 3)
+        marks = {problem.is_published for problem in Benchmark(path.name, first_rows).problems}
+        assert marks == {path.parent.name != "examples"}, path
 
 
 def test_apps_verdicts_are_the_published_ones(data):

@@ -22,8 +22,13 @@ _BULKY_FIELDS = {
     *("base_input", "plus_input", "contract", "assertion", "solutions", "incorrect_solutions"),
 }
 _PUBLISHED_ID = re.compile(r"(?:HumanEval|MBPP)/\d+", re.IGNORECASE)
-# Of MBPP, sanitized MBPP, APPS and CodeContests.
-_PUBLISHED_FIELDS = ("challenge_test_list", "source_file", "input_output", *_CONTEST_FIELDS)
+_PUBLISHED_LAYOUTS = (
+    ("challenge_test_list",),  # MBPP
+    ("source_file", "test_imports"),  # sanitized MBPP
+    ("input_output",),  # APPS
+    *((name,) for name in _CONTEST_FIELDS),
+    ("labels", "content", "test"),  # CodeContests, as SandboxFusion has it
+)
 _PYTHON_3 = 3  # in CodeContests' list of languages
 _CODE_LINE = re.compile(
     r"""(?:async )?def \w+ ?\(|class \w+ ?[:(]|import [\w.]+(?:,| as |;|\s*(?:#|$))|from [\w.]+ import |@\w"""
@@ -85,10 +90,9 @@ def read_problem(row: Row, position: int) -> Problem:
 
 
 def _is_published(row: Row, task_id: str) -> bool:
-    """Whether the row has the id, or a field, that only a published benchmark's layout has."""
-    if _PUBLISHED_ID.fullmatch(task_id) or any(name in row for name in _PUBLISHED_FIELDS):
-        return True
-    return "labels" in row and "content" in row  # CodeContests, as SandboxFusion has it
+    """Whether the row has the id, or the fields, of a published benchmark."""
+    has_layout = any(all(name in row for name in layout) for layout in _PUBLISHED_LAYOUTS)
+    return has_layout or bool(_PUBLISHED_ID.fullmatch(task_id))
 
 
 def _is_code(prompt: str) -> bool:
