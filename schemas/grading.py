@@ -10,13 +10,15 @@ from .problems import Problem
 from .workers import Worker
 
 # Raise this when a change to extraction or to the jail can change a verdict, so that runs grade again.
-GRADER_VERSION = 2
+GRADER_VERSION = 3
 
 Kind = Literal[
     "passed", "wrong answer", "syntax error", "runtime error", "timeout", "out of memory", "early exit"
 ]
 # A completion continues the prompt, a solution is a whole program, and a reply has code somewhere in it.
 Form = Literal["completion", "solution", "reply"]
+# Ends the reason of each verdict that such tests gave.
+WEAK_TESTS = "(these tests pass a program that does nothing)"
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Program(NamedTuple):
     form: Form = "completion"
 
     def key(self, limits: Limits) -> str:
-        return text_key(f"{limits.key} {self.problem.key} {self.form} {self.text}")
+        return text_key(f"{limits.key} {self.problem.grading_key} {self.form} {self.text}")
 
 
 class Verdict(NamedTuple):
@@ -49,6 +51,10 @@ class Verdict(NamedTuple):
     @property
     def passed(self) -> bool:
         return self.kind == "passed"
+
+    @property
+    def has_weak_tests(self) -> bool:
+        return self.reason.endswith(WEAK_TESTS)
 
     @property
     def result(self) -> str:

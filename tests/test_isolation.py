@@ -43,8 +43,14 @@ def is_refused(sandbox, action):
     return verdict.passed
 
 
+def through_libc(call):
+    """Pythons from conda and uv lack the newer calls in `os`."""
+    return f"import ctypes\nif ctypes.CDLL(None).{call} < 0: raise OSError"
+
+
 def test_an_allowed_action_is_not_taken_for_a_refused_one(sandbox):
     assert not is_refused(sandbox, "open('note', 'w').write('x'); os.mkdir('a'); os.rename('note', 'a/note')")
+    assert not is_refused(sandbox, through_libc("getpid()"))
 
 
 @pytest.mark.parametrize(
@@ -63,6 +69,11 @@ def test_an_allowed_action_is_not_taken_for_a_refused_one(sandbox):
         "os.symlink({path}, 'link'); open('link').read()",
         "os.chmod({path}, 0o777)",
         "os.utime({path}, (0, 0))",
+        "os.symlink({path}, 'link'); os.chmod('link', 0o777)",
+        "os.symlink({path}, 'link'); os.utime('link', (0, 0))",
+        "import shutil; open('a', 'w'); shutil.copystat('a', {path})",
+        "import posix; posix.chmod({path}, 0o777)",
+        "import posix; posix.utime({path}, (0, 0))",
         "os.setxattr({path}, 'user.mark', b'x')",
     ],
 )
@@ -72,6 +83,45 @@ def test_files_outside_are_out_of_reach(sandbox, tmp_path, action):
     before = secret.stat()
     assert is_refused(sandbox, action.format(path=repr(str(secret))))
     assert (os.listdir(tmp_path), secret.stat().st_ctime_ns) == (["secret"], before.st_ctime_ns)
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "shutil.copy('a/b', 'c'); assert open('c').read() == 'text'",
+        "os.chmod('a/b', 0o600); os.utime('a/b', (1, 2)); shutil.copytree('a', 'c')\n"
+        "assert (os.stat('c/b').st_mode & 0o777, os.path.getmtime('c/b')) == (0o600, 2)",
+        "shutil.copytree('a', '.', dirs_exist_ok=True); shutil.move('b', 'c')\n"
+        "assert os.stat('.').st_mode & 0o77 == 0",
+        "shutil.unpack_archive(shutil.make_archive('c', 'gztar', 'a'), 'd'); assert os.listdir('d') == ['b']",
+        "os.symlink('b', 'a/link'); shutil.copytree('a', 'c', symlinks=True); shutil.rmtree('c')",
+        "os.truncate('a/b', 2); assert open('a/b').read() == 'te'",
+        "file = open('a/b'); os.fchmod(file.fileno(), 0o4755)\n"
+        "assert os.stat('a/b').st_mode & 0o7777 == 0o755",
+    ],
+    ids=lambda action: action[:30],
+)
+def test_files_in_the_scratch_folder_are_copied_with_their_modes_and_times(sandbox, action):
+    start = "import os, shutil\nos.mkdir('a')\nwith open('a/b', 'w') as file: file.write('text')\n"
+    verdict = grade(sandbox, f"{start}{action}\n{RIGHT}")
+    assert verdict.passed, verdict
+
+
+def test_a_sample_that_sets_times_without_end_or_writes_nonsense_gets_a_verdict(sandbox):
+    assert grade(sandbox, "import os\nopen('a', 'w')\nwhile True: os.utime('a')").kind == "timeout"
+    nonsense = (
+        "import os, shutil\nfor fd in range(3, 64):\n    try: os.write(fd, b'?')\n    except OSError: pass\n"
+    )
+    assert grade(sandbox, nonsense + RIGHT).passed
+
+
+def test_asking_for_more_stack_raises_no_limit(sandbox):
+    program = (
+        "from resource import *\nbefore = getrlimit(RLIMIT_STACK)\nsetrlimit(RLIMIT_STACK, (-1, -1))\n"
+        "assert getrlimit(RLIMIT_STACK) == before\n"
+    )
+    assert grade(sandbox, program + RIGHT).passed
+    assert "ValueError" in grade(sandbox, "from resource import *\nsetrlimit(RLIMIT_AS, (-1, -1))").reason
 
 
 def test_the_installed_reference_solutions_are_out_of_reach(sandbox):
@@ -112,12 +162,12 @@ def test_no_server_can_be_reached(sandbox, tmp_path, family, kind, address):
     "action",
     [
         "os.kill({pid}, 15)",
-        "os.pidfd_open({pid})",
+        through_libc("syscall(434, {pid}, 0)"),  # pidfd_open
         "open('/proc/{pid}/environ').read()",
         "os.setpriority(os.PRIO_PROCESS, {pid}, 5)",
         "import resource; resource.prlimit({pid}, resource.RLIMIT_NOFILE, (0, 0))",
         "import fcntl; fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, {pid})",
-        "import ctypes\nif ctypes.CDLL(None).ptrace(16, {pid}, 0, 0): raise OSError",
+        through_libc("ptrace(16, {pid}, 0, 0)"),
     ],
 )
 def test_other_processes_are_out_of_reach(sandbox, action):
@@ -135,7 +185,7 @@ def test_other_processes_are_out_of_reach(sandbox, action):
         "os.fork()",
         "import subprocess, sys; subprocess.Popen([sys.executable, '-c', 'pass'])",
         "import sys; os.execv(sys.executable, ['python'])",
-        "os.memfd_create('uncounted memory')",
+        through_libc("memfd_create(b'uncounted memory', 0)"),
     ],
 )
 def test_a_sample_is_one_process_that_cannot_harm_its_jail(sandbox, action):

@@ -21,6 +21,14 @@ _BULKY_FIELDS = {
     *("test_list", "challenge_test_list", "test_setup_code", "test_imports", "inputs", "outputs"),
     *("base_input", "plus_input", "contract", "assertion", "solutions", "incorrect_solutions"),
 }
+_PUBLISHED_ID = re.compile(r"(?:HumanEval|MBPP)/\d+", re.IGNORECASE)
+_PUBLISHED_LAYOUTS = (
+    ("challenge_test_list",),  # MBPP
+    ("source_file", "test_imports"),  # sanitized MBPP
+    ("input_output",),  # APPS
+    *((name,) for name in _CONTEST_FIELDS),
+    ("labels", "content", "test"),  # CodeContests, as SandboxFusion has it
+)
 _PYTHON_3 = 3  # in CodeContests' list of languages
 _CODE_LINE = re.compile(
     r"""(?:async )?def \w+ ?\(|class \w+ ?[:(]|import [\w.]+(?:,| as |;|\s*(?:#|$))|from [\w.]+ import |@\w"""
@@ -37,10 +45,9 @@ from itertools import accumulate, combinations, permutations, product
 from math import ceil, cos, exp, fabs, floor, gcd, inf, log, log2, sin, sqrt, tan
 from typing import Dict, List, Optional, Set, Tuple
 """
-# Its problems from Codewars wrap each expected value in a list.
-_APPS_ACCEPT = (
-    "same(as_json(got), want) or (type(want) is list and len(want) == 1 and same(as_json(got), want[0]))"
-)
+_JSON_ACCEPT = "same(as_json(got), want)"
+# APPS's problems from Codewars wrap each expected value in a list.
+_APPS_ACCEPT = _JSON_ACCEPT + " or (type(want) is list and len(want) == 1 and same(as_json(got), want[0]))"
 
 Tests = CodeTests | CallTests | StdioTests
 
@@ -76,7 +83,16 @@ def read_problem(row: Row, position: int) -> Problem:
             family, entry_point = "Mbpp", entry_point or _called_name(asserts[0], reference or prompt)
             words = words and f"{words}\n{asserts[0]}"  # the name and form of the function, as in MBPP
     packages = tuple(" ".join(_lines(row, "packages")).replace(",", " ").split())
-    return Problem(task_id, tests, prompt, words, entry_point, reference, packages, family, fields)
+    is_published = _is_published(row, str(task_id))
+    return Problem(
+        task_id, tests, prompt, words, entry_point, reference, packages, family, fields, is_published
+    )
+
+
+def _is_published(row: Row, task_id: str) -> bool:
+    """Whether the row has the id, or the fields, of a published benchmark."""
+    has_layout = any(all(name in row for name in layout) for layout in _PUBLISHED_LAYOUTS)
+    return has_layout or bool(_PUBLISHED_ID.fullmatch(task_id))
 
 
 def _is_code(prompt: str) -> bool:
@@ -189,7 +205,7 @@ def _case_tests(row: Row, cases: dict[str, Any]) -> CallTests | StdioTests:
             _as_json(row, inputs),
             _as_json(row, outputs),
             tolerance,
-            accept=_APPS_ACCEPT,
+            accept=_APPS_ACCEPT if "input_output" in row else _JSON_ACCEPT,
             prelude=_APPS_PRELUDE,
         )
     pairs = zip(inputs, outputs, strict=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from os import _exit, write  # bound now, because a sample may replace what `os` holds
 from typing import NoReturn
 
-from . import calls, endless, extract, kernel, probe, programs, suites
+from . import adaptations, calls, compiling, endless, extract, kernel, probe, programs, suites
 from .wire import BASE_PASSED, FAILURE, PID, STARTED, VALUE, Failure
 
 _REASON_LENGTH = 200
@@ -16,7 +16,7 @@ _REASON_LENGTH = 200
 _JOBS: dict[str, Callable[..., bytes | None]] = {
     "probe": probe.breaches,
     "extract": extract.program_bytes,
-    "compile_tests": suites.compile_tests,
+    "compile_tests": compiling.compile_tests,
     "run_tests": suites.run_tests,
     "record_calls": calls.record,
     "run_calls": calls.run,
@@ -24,9 +24,13 @@ _JOBS: dict[str, Callable[..., bytes | None]] = {
 }
 
 
-def work(job: int, report: int, *files: int) -> None:
-    token, memory, file_size, name, arguments = marshal.loads(os.pread(job, os.fstat(job).st_size, PID.size))
+def work(fds: list[int]) -> None:
+    job, report, *files = fds
+    order = os.pread(job, os.fstat(job).st_size, PID.size)
+    token, memory, file_size, adapted, name, arguments = marshal.loads(order)
     os.close(job)
+    if adapted:
+        adaptations.apply(adapted, arguments[0], files)
     if name == "run_calls":
         arguments += (*files, lambda: write(report, token + BASE_PASSED))
     else:

@@ -13,11 +13,12 @@ import struct
 import sys
 from typing import Any
 
-from . import child, interpreter, kernel, landlock, namespaces, seccomp
+from . import child, interpreter, kernel, landlock, namespaces, rehearsal, seccomp
 from .wire import ENDING, NOT_STARTED, OPEN_FILES, PID, READY, SCRATCH_BYTES
 
 _STACK_BYTES = 128 << 20
 _SIGKILL = 9
+_MOST_FDS = 5  # of one job
 
 
 def main(control_fd: int, config_fd: int) -> None:
@@ -30,16 +31,21 @@ def main(control_fd: int, config_fd: int) -> None:
     except Exception as error:
         control.send(str(error).encode(errors="replace"))
         return
+    rehearsal.rehearse()
     for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
         del sys.modules[name]
+    sample_filter = seccomp.sample_filter(os.uname().machine)
+    _filling = interpreter.fill_heap_gaps()
     gc.freeze()  # a collection in a child would otherwise copy all of the parent's objects
-    _serve(control, seccomp.sample_filter(os.uname().machine))
+    _serve(control, sample_filter)
 
 
 def _lock_in(config: dict[str, Any], control: _socket.socket) -> None:
     visible, hidden, scratch = config["visible"], config["hidden"], config["scratch"]
     with open("/proc/self/oom_score_adj", "w") as file:
         file.write("1000")  # when the host runs out of memory, a sample dies before a model does
+    kernel.limit(resource.RLIMIT_STACK, _STACK_BYTES)
+    interpreter.measure_stack()
     if "namespaces" in config["layers"]:
         namespaces.confine(visible, hidden, scratch, 2 * SCRATCH_BYTES)
     os.chdir(scratch)
@@ -48,7 +54,6 @@ def _lock_in(config: dict[str, Any], control: _socket.socket) -> None:
         landlock.confine(visible, hidden, scratch)
     kernel.drop_capabilities()
     kernel.prctl(kernel.PR_SET_PDEATHSIG, _SIGKILL)
-    kernel.limit(resource.RLIMIT_STACK, _STACK_BYTES)
     kernel.limit(resource.RLIMIT_NOFILE, OPEN_FILES)
     kernel.limit(resource.RLIMIT_CORE, 0)
     folder = os.open(".", os.O_RDONLY)
@@ -59,18 +64,18 @@ def _lock_in(config: dict[str, Any], control: _socket.socket) -> None:
 
 def _serve(control: _socket.socket, sample_filter: seccomp.Filter) -> None:
     # os.fork would run the at-fork hooks, which reseed `random` and touch many pages.
-    fork, space, parent = kernel.libc.fork, _socket.CMSG_SPACE(16), os.getpid()
+    fork, space, parent = kernel.libc.fork, _socket.CMSG_SPACE(4 * _MOST_FDS), os.getpid()
+    die_with_parent = kernel.prepared_prctl(kernel.PR_SET_PDEATHSIG, _SIGKILL)
+    never_dump = kernel.prepared_prctl(kernel.PR_SET_DUMPABLE, 0)  # RLIMIT_CORE does not stop a piped dump
     while rights := control.recvmsg(1, space)[1]:
         fds = memoryview(rights[0][2]).cast("i").tolist()
         pid = fork()
         if pid == 0:
             try:
                 control.close()
-                kernel.prctl(kernel.PR_SET_PDEATHSIG, _SIGKILL)
-                kernel.prctl(kernel.PR_SET_DUMPABLE, 0)  # RLIMIT_CORE does not stop a piped core dump
-                if os.getppid() == parent:
+                if die_with_parent() == 0 and never_dump() == 0 and os.getppid() == parent:
                     sample_filter.install()
-                    child.work(*fds)
+                    child.work(fds)
             finally:
                 os._exit(NOT_STARTED)
         if pid < 0:
