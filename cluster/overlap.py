@@ -34,8 +34,6 @@ _LISTED = 20
 def run(settings: OverlapSettings) -> Result:
     corpus = Corpus.find(settings.corpus, settings)
     items.check_target(settings.items, settings.benchmark, *corpus.files)
-    if os.path.isdir(settings.benchmark):
-        items.check_target(settings.items, *(part.path for part in find_parts(str(settings.benchmark))))
     sought = list(islice(_probes(settings), settings.limit))
     parts = [
         (at, part.name, (part.text, part.answer)) for at, probe in enumerate(sought) for part in probe.parts

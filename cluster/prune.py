@@ -32,7 +32,7 @@ def _prune(register: Register, settings: PruneSettings) -> Result:
     kept = None if settings.kept is None else Kept(corpus, str(settings.kept))
     folder = open_folder(settings.out, settings.model or settings.corpus)
     if kept:
-        kept.check_spares(settings.items, settings.model)
+        kept.check_files(vars(settings))
     evidence = OwnTextEvidence(register, replace(settings, out=folder.location))
     pruning = Pruning(evidence, settings.by, settings.keep, settings, settings.seed)
     described = evidence.described | {"by": list(settings.by), "keep": pruning.keep}

@@ -4,12 +4,10 @@ import csv
 import io
 import lzma
 import os
-import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import compress, filterfalse, islice
-from pathlib import Path
 from typing import Any
 
 from ..schemas.encodings import encoding_of
@@ -18,15 +16,11 @@ from ..schemas.rows import Row
 from . import items
 from .corpus import ENDINGS, Corpus
 from .files import replacing
+from .outputs import check_outputs
 from .reader import RECORD_ENDINGS, read_lines
 from .streams import codec_of, locate, open_bytes, split_name
 
 _JSON_LINES = (".jsonl", ".ndjson")
-_RUN_FILES = (
-    *("run.json", "setups", "isolation", "samples", "verdicts"),
-    *("answers", "trials", "sweeps", "jobs", "results"),
-)
-_MODEL_FILE = re.compile(r".*(config|tokenizer|tokens|vocab|merges|modules|index|template).*\.(json|txt)$")
 
 
 class Kept:
@@ -57,16 +51,10 @@ class Kept:
         if set(self._paths) & set(corpus.files):
             raise InputError(f"--kept {target} would overwrite the corpus. Give another place.")
 
-    def check_spares(self, items_file: str | Path | None, model: str | Path) -> None:
-        """Refuse to replace `--items`, or a model's or a run folder's file. This run's folder must exist."""
-        for path in (Path(own).resolve() for own in self._paths if "://" not in own):
-            if items_file and path == Path(items_file).expanduser().resolve():
-                raise InputError("--kept and --items name the same file")
-            if model and path.parent == Path(model).expanduser().resolve() and _MODEL_FILE.match(path.name):
-                raise InputError(f"--kept {path} would overwrite a file of the model. Give another place.")
-            for folder in path.parents:
-                if path.relative_to(folder).parts[0] in _RUN_FILES and (folder / "run.json").is_file():
-                    raise InputError(f"--kept {path} belongs to the run folder {folder}. Give another place.")
+    def check_files(self, settings: Mapping[str, Any]) -> None:
+        """Check each file that will be written, since `--kept` may name only their folder."""
+        for path in self._paths:
+            check_outputs({**settings, "kept": path})
 
     def write(self, flags: Sequence[Sequence[bool]]) -> None:
         """Take, for each file, whether each of its documents stays."""

@@ -118,13 +118,17 @@ def test_kept_replaces_no_file_of_a_run_folder_or_a_model():
     Path("a.json").write_text(json.dumps(ROWS))
     deduplicated("a.json", "earlier/kept.json", out="earlier")
     for target in ("run/run.json", "earlier/run.json", "earlier/results/a.json"):
-        with pytest.raises(InputError, match="belongs to the run folder"):
+        with pytest.raises(InputError, match="the run folder.s own files"):
             deduplicated("a.json", target, out="run")
-    assert json.loads(Path("run/run.json").read_text()) == json.loads(Path("earlier/run.json").read_text())
-    with pytest.raises(InputError, match="a file of the model"):
+    assert "format" in json.loads(Path("earlier/run.json").read_text())
+    Path("model").mkdir()
+    Path("model/config.json").write_text("{}")
+    with pytest.raises(InputError, match="an input of this run"):
         stagewise.prune("model", "a.json", kept="model/config.json")
     with pytest.raises(InputError, match="the same file"):
         deduplicated("a.json", "b.jsonl", items="./b.jsonl")
+    with pytest.raises(InputError, match="the same file"):
+        deduplicated("a.json", "folder", items="folder/a.json")
 
 
 def test_boilerplate_makes_no_copies_but_scattered_changes_do(shared):
