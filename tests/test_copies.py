@@ -118,7 +118,7 @@ def test_kept_replaces_no_file_of_a_run_folder_or_a_model():
     Path("a.json").write_text(json.dumps(ROWS))
     deduplicated("a.json", "earlier/kept.json", out="earlier")
     for target in ("run/run.json", "earlier/run.json", "earlier/results/a.json"):
-        with pytest.raises(InputError, match="the run folder.s own files"):
+        with pytest.raises(InputError, match="the run folder's own files"):
             deduplicated("a.json", target, out="run")
     assert "format" in json.loads(Path("earlier/run.json").read_text())
     Path("model").mkdir()
