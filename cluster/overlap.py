@@ -14,7 +14,6 @@ from ..evaluators.language import cloze
 from ..evaluators.statistics import bounded_mean
 from ..report.progress import Progress
 from ..schemas.errors import InputError
-from ..schemas.examples import whole_text
 from ..schemas.results import Result
 from ..schemas.settings.data import OverlapSettings
 from ..storage import items
@@ -88,7 +87,7 @@ def _search(
     def texts() -> Iterator[str]:
         for document in corpus:
             documents.append(document)
-            yield whole_text(document.text)
+            yield probes.searched_text(document.text, document.row)
 
     def batches() -> Iterator[list[str]]:
         for batch in in_batches(texts()):

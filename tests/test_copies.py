@@ -281,6 +281,13 @@ def test_questions_are_found_in_conversations_but_stock_phrases_are_not(shared):
         lambda asked, label, right: {
             "text": asked.replace("（）", right) if "（）" in asked else asked + right
         },
+        lambda asked, label, right: {
+            "text": f"{asked}<|eot_id|><|start_header_id|>assistant<|end_header_id|>The answer is {right}"
+        },
+        lambda asked, label, right: {
+            "instruction": asked + "请直接给出答案，并说明理由。",
+            "output": "这道题的正确答案是" + right,
+        },
         lambda asked, label, right: {"prompt": asked, "chosen": "不知道", "rejected": right},
     ],
 )
@@ -290,6 +297,21 @@ def test_short_exam_questions_are_found_with_their_right_answers(shared, written
         written(row["Question"], row["Answer"], row[row["Answer"]])
         for row in read_lines(benchmark / "test.jsonl")
     ]
+    leaked = stagewise.overlap(write_lines("train.jsonl", rows[:120]), benchmark).to_arrow()["leaked"]
+    assert leaked.to_pylist() == [True] * 120 + [False] * 49
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda row: row,
+        lambda row: {"question": row["Question"], "choices": [row[label] for label in "ABCD"], "answer": 0},
+        lambda row: {"问题": row["Question"], "答案": "A"} | {f"选项{label}": row[label] for label in "ABCD"},
+    ],
+)
+def test_exam_questions_are_found_with_their_choices_in_other_fields(shared, written):
+    benchmark = shared / "named" / "cmmlu" / "agronomy"
+    rows = list(map(written, read_lines(benchmark / "test.jsonl")))
     leaked = stagewise.overlap(write_lines("train.jsonl", rows[:120]), benchmark).to_arrow()["leaked"]
     assert leaked.to_pylist() == [True] * 120 + [False] * 49
 

@@ -43,7 +43,7 @@ class Item:
 def read_items(given: Iterable[Row]) -> list[Item]:
     rows = [row for outer in given for row in _flattened(outer)]
     choices = [read_choices(row) for row in rows]
-    questions = [_question(row) for row in rows]
+    questions = [read_question(row) for row in rows]
     rights = right_choices(rows, choices, ANSWER_FIELDS)
     items = [_item(*parts) for parts in zip(rows, questions, choices, rights, strict=True)]
     for category, places in places_by_name(item.category for item in items).items():
@@ -81,7 +81,7 @@ def _flattened(row: Row) -> Iterator[Row]:
         yield row
 
 
-def _question(row: Row) -> tuple[str, str]:
+def read_question(row: Row) -> tuple[str, str]:
     """Return the question and the system message."""
     question, system = nested(row.get(*QUESTION_FIELDS)), row.text("system")
     if isinstance(question, dict):

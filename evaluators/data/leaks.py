@@ -74,8 +74,15 @@ class Index:
             own = self._pieces[piece]
             slack = 4 + len(own) // 8
             start -= int(ends[document]) - len(texts[document]) - len(_APART)
+            answer = self._answers[self._owners[piece]]
+            # Where a document repeats some of the piece nearby, the seed may lie beside the whole copy.
+            if (
+                not answer
+                and (whole := texts[document].find(own, max(0, start - _PIECE), start + 2 * _PIECE)) >= 0
+            ):
+                start = whole
             window = texts[document][max(0, start - slack) : max(0, start + len(own) + slack)]
-            if answer := self._answers[self._owners[piece]]:
+            if answer:
                 end = max(0, start + len(own))
                 # A question that was changed a little ends a little earlier or later.
                 first = end if texts[document].endswith(own[-4:], 0, end) else max(0, end - slack)

@@ -1,12 +1,17 @@
-"""Which texts of a benchmark's item to look for in a corpus."""
+"""Which texts of a benchmark's item to look for, and in which text of a corpus's row."""
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ...schemas.errors import InputError
+from ...schemas.examples import Example, whole_text
 from ...schemas.keys import text_key
 from ...schemas.problems import Problem
-from ..capability.layouts import Item
+from ...schemas.rows import Row
+from ..capability.choices import read_choices
+from ..capability.layouts import Item, read_question
 from . import letters
 from .leaks import SHORTEST, SHORTEST_QUESTION, Answer
 from .stock_words import own_length
@@ -16,7 +21,8 @@ _DISTINCTIVE = 64  # bytes of letters from which a question or a solution is unl
 
 _SHORTEST_PAIR = 18  # bytes of a question and its answer
 _OWN = 12  # bytes, stock words aside, that a short question and its answer must have between them
-_NEAR, _FAR = 32, 400  # bytes before an answer: room for "The correct answer is C", or for choices or reasons
+# Bytes before an answer: room for a chat template and "The correct answer is C", or for choices or reasons.
+_NEAR, _FAR = 96, 400
 _BLANK = re.compile(r"[(（]\s*[)）]|_{2,}")
 
 
@@ -37,6 +43,17 @@ def _part(name: str, text: str, least: int = SHORTEST) -> list[Part]:
     """Return none if it is too short."""
     bare = letters.bare(text)
     return [Part(name, bare)] if len(bare) >= least else []
+
+
+def searched_text(text: str, row: Row) -> str:
+    """Choices in fields of their own are put after their question, which is where they are looked for."""
+    whole = whole_text(text)
+    if isinstance(text, Example):
+        with suppress(InputError):  # a training row need not be a well-formed exam question
+            if choices := read_choices(row):
+                question, _ = read_question(row)
+                return "\n".join((whole, question, *choices.values()))
+    return whole
 
 
 def for_questions(items: Sequence[Item]) -> Iterator[Probe]:
