@@ -38,7 +38,8 @@ class Kept:
             items.check_target(None if "://" in target else target, *corpus.files, option="--kept")
         elif ending in ENDINGS or os.path.isfile(self._target):
             wanted = f"a {own} file" if len(corpus.files) == 1 else "a folder"
-            raise InputError(f"--kept {target} must be {wanted}, as the corpus is, or else a .jsonl file")
+            other = "" if wanted == "a .jsonl file" else ", or else a .jsonl file"
+            raise InputError(f"--kept {target} must be {wanted}, as the corpus is{other}")
         elif os.path.isdir(self._target) and os.listdir(self._target):
             raise InputError(f"--kept {target} already holds files, which would mix with the kept ones")
         else:

@@ -93,12 +93,31 @@ def test_a_text_goes_only_for_a_copy_that_stays_and_few_copies_stay(seed, thresh
         ("y = a + b", "y = a - b"),
         ("y = -1", "y = 1"),
         ("y = a * b", "y = a / b"),
+        ("y = a * 2", "y = a * 3"),
     ],
 )
 def test_short_code_that_differs_in_a_symbol_is_no_copy(lines):
     start = "".join(f"value{number} = read(file{number}, mode{number})\n" for number in range(10))
     texts = [f"{start}{line}\nreturn y" for line in lines]
     assert find_copies([[*texts, texts[0].replace(" ", "  ")]], 0.8).original.tolist() == [-1, -1, 0]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "A farmer sold {} eggs in April, and half as many in May. How many eggs did she sell altogether in "
+        "these two months? Think step by step, and give the final number at the end of your reply.",
+        "小明四月份卖出了{}个鸡蛋，五月份卖出的是四月份的一半。他这两个月一共卖出了多少个鸡蛋？请写出计算过程。",
+    ],
+)
+def test_short_problems_that_differ_in_a_number_are_no_copies(template):
+    texts = [template.format(number) for number in range(10, 60)]
+    assert find_copies([[*texts, f" {texts[0]}"]], 0.8).original.tolist() == [-1] * 50 + [0]
+
+
+def test_kept_in_another_format_names_those_that_fit():
+    with pytest.raises(InputError, match=r"must be a \.jsonl file, as the corpus is$"):
+        deduplicated(write_lines("a.jsonl", ROWS), "kept.csv")
 
 
 def test_the_least_alike_copies_are_shown_from_where_they_differ():
@@ -118,7 +137,7 @@ def test_kept_replaces_no_file_of_a_run_folder_or_a_model():
     Path("a.json").write_text(json.dumps(ROWS))
     deduplicated("a.json", "earlier/kept.json", out="earlier")
     for target in ("run/run.json", "earlier/run.json", "earlier/results/a.json"):
-        with pytest.raises(InputError, match="the run folder.s own files"):
+        with pytest.raises(InputError, match="the run folder's own files"):
             deduplicated("a.json", target, out="run")
     assert "format" in json.loads(Path("earlier/run.json").read_text())
     Path("model").mkdir()

@@ -116,6 +116,11 @@ def preferring(chosen, rejected):
     [
         [chat(LONG, f"{prose(2, 35)} return {name}(xs)") for name in ("max", "min")],
         [chat("Fix it", f"{LONG} if a {sign} b: {OTHER}") for sign in ("<=", "!=")],
+        [chat("How many?", f"{LONG} The answer is {number}.") for number in (42, 43)],
+        [chat(f"{LONG} He has {number} apples. {OTHER}", "Yes") for number in (5, 6)],
+        [chat(f"{LONG} Is a {sign} b? {OTHER}", "Yes") for sign in "<>"],
+        [chat("Write it", f"{LONG}\n```\nprint({name}(xs))\n```") for name in ("max", "min")],
+        [chat("Write it", f"def f(a, b):\n    # {LONG}\n    return a {word} b") for word in ("and", "or")],
         [chat("Slice it", said) for said in ("x[1:]", "x[:1]")],
         [chat("Solve it", said) for said in ("(a + b) * c", "a + b * c")],
         [chat("Solve it", said) for said in ("-1.5", "1.5")],
@@ -147,6 +152,10 @@ def test_examples_that_differ_where_it_matters_both_stay(pair, threshold):
     "pair",
     [
         [chat("Go", LONG), chat("go!", LONG.replace(LONG[600:620], "") + " Hope this helps!")],
+        [
+            chat("Go", f"{start} {LONG}\n```\nx{gap}= 1\n```")
+            for start, gap in (("Sure!", ""), ("Here:", " "))
+        ],
         [chat(LONG, "Yes"), chat(LONG.replace(LONG[900:905], "typo"), "Yes")],
         [chat(prose(2, 12), LONG), chat("Please " + prose(2, 12), LONG)],
         [chat(f"{LONG}\n{OTHER}", "Yes"), chat(f"{LONG} {OTHER}", "Yes")],

@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Array
 
 _SHINGLES_AT_ONCE = 1 << 20
-_SHORT = 100  # shingles; below this, the same words with other symbols say another thing
+_SHORT = 100  # shingles; below this, the same words with other symbols or numbers say another thing
 
 
 class Likeness:

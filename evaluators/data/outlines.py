@@ -18,13 +18,15 @@ _WIDE_MARKS = "，。、：；！？…“”‘’《》「」\u00a0\u3000"
 # Not those of `1.5`, `!=` or `x[1:]`.
 _CLOSING_MARKS = re.compile(rb"[.,:;!?](?<![.,:;!?].)[.,:;!?]*+(?![^\s\"'\x80-\xff])")
 _IGNORED = b" \t\r\f\v\"'`"
-_NOT_OPERATORS = bytes(code for code in range(256) if code not in b"+<=>^|")
+_NOT_ARITHMETIC = bytes(code for code in range(256) if code not in b"0123456789+<=>^|")
+_BLOCK_START = re.compile(r"\)(?::| ?\{| ->[^\n]{1,80})\r?\n[ \t]")  # as of a function, outside any fence
+_COMMENT = re.compile(r"(?m)^[ \t]*(?:# |//|\d+\. ).*")  # or a numbered step, which is prose too
 
 
 class Outline(NamedTuple):
     """Hashes of 8 bytes."""
 
-    fixed: bytes  # the roles, the short replies, the operators of long ones, and the ends of each line asked
+    fixed: bytes  # the roles, short replies, code, numbers, operators, and the ends of each line asked
     questions: bytes
     replies: bytes  # with the questions too, unless the replies tell enough by themselves
 
@@ -39,7 +41,7 @@ def outline(turns: Turns) -> Outline:
         whole = b"".join(lines)
         if role in REPLY_ROLES:
             replies.append(whole)
-            fixed.append(whole if len(whole) <= _SHORT_REPLY else whole.translate(None, _NOT_OPERATORS))
+            fixed.append(whole if len(whole) <= _SHORT_REPLY else _arithmetic(whole) + _code(text))
         else:
             questions.append(whole)
             fixed.append(b"".join(map(_ends, lines)))
@@ -58,7 +60,22 @@ def _plain(text: str) -> bytes:
 
 
 def _ends(line: bytes) -> bytes:
-    return line if len(line) <= 2 * _EDGE else line[:_EDGE] + line[-_EDGE:]
+    return line if len(line) <= 2 * _EDGE else line[:_EDGE] + _arithmetic(line) + line[-_EDGE:]
+
+
+def _arithmetic(plain: bytes) -> bytes:
+    return plain.translate(None, _NOT_ARITHMETIC)
+
+
+def _code(reply: str) -> bytes:
+    """Return its fenced blocks, or all of it if it is a program without fences, less the comments."""
+    if "```" in reply:
+        blocks = reply.split("```")[1::2]
+    elif _BLOCK_START.search(reply):
+        blocks = [reply]
+    else:
+        return b""
+    return _plain(_COMMENT.sub("", "\n".join(blocks))).replace(b"\n", b"")
 
 
 def _hash(pieces: Iterable[bytes]) -> bytes:

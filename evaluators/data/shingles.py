@@ -38,7 +38,7 @@ class Sketch(NamedTuple):
     outlines: Array  # by text and field of `Outline`; zeros for a plain text
     parts: Array  # how many each text has
     sizes: Array  # how many shingles each part has
-    hashes: Array  # by part: one of its words, and one of its symbols
+    hashes: Array  # by part: one of its words, and one of its symbols and numbers
     shingles: Array  # each part's, sorted, one part after another
     keys: Array  # by band and text
 

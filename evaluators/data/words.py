@@ -37,7 +37,9 @@ class Words:
         parts ^= parts >> np.uint32(13)
         parts *= kinds[1:] != letters.GAP
         self._words = np.add.reduceat(parts, self.starts, dtype=np.uint32).astype(np.uint64)
-        self._symbols = np.flatnonzero(kinds[1:].take(self.starts) == letters.SYMBOL)
+        initials = points[1:].take(self.starts)
+        is_number = (initials >= ord("0")) & (initials <= ord("9"))
+        self._symbols = np.flatnonzero((kinds[1:].take(self.starts) == letters.SYMBOL) | is_number)
         counts = np.diff(np.searchsorted(self.starts, np.cumsum([0, *(len(text) + 1 for text in plain)])))
         self.owners = np.repeat(np.arange(len(texts), dtype=np.uint64), counts)
         self._has_words, self._firsts = counts > 0, (np.cumsum(counts) - counts)[counts > 0]
@@ -61,7 +63,7 @@ class Words:
         return (both >> np.uint64(32)).astype(np.int64), both.astype(np.uint32)
 
     def hashes(self) -> Array:
-        """Return for each text a hash of its other words, and one of its symbols in their order."""
+        """Return for each text a hash of its other words, and one of its symbols and numbers in order."""
         hashes = np.zeros((len(self._has_words), 2), np.uint32)
         owners, symbols = self.owners[self._symbols], self._words[self._symbols]
         hashes[self._has_words, 0] = np.add.reduceat(self._words, self._firsts)
