@@ -27,6 +27,7 @@ from .layout import SAVED_WORK, folder_name
 from .streams import locate
 
 _JOURNALS = {"samples": tables.SAMPLES, "verdicts": tables.VERDICTS, "answers": tables.ANSWERS}
+_MANIFEST = json.dumps({"format": tables.FORMAT})
 _BATCH_ROWS = 1024
 _PART_ROWS = 8192
 
@@ -50,17 +51,25 @@ class RunFolder:
                 self._system, self._root = locate(location)
             else:
                 self._system, self._root = fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(location))
-            manifest = self.read_json("run")
+            try:
+                manifest = self.read_json("run")
+            except Damaged:
+                manifest = {}
             self.existed = manifest is not None
             if writes and manifest is None:
-                self.write_bytes("run.json", json.dumps({"format": tables.FORMAT}).encode() + b"\n")
+                self.write_bytes("run.json", _MANIFEST.encode() + b"\n")
         except (OSError, ValueError, RunError) as error:
             raise InputError(
                 f"Cannot use {location} as a run folder: {error.__cause__ or error}. Give another with --out."
             ) from None
-        if manifest is not None and manifest.get("format") != tables.FORMAT:
+        if manifest is not None and "format" not in manifest:
             raise InputError(
-                f"{location}/run.json has format {manifest.get('format')}, and this Stagewise reads format "
+                f"{location}/run.json is damaged, or another program's. If Stagewise made this folder, write "
+                f"{_MANIFEST} in that file. If not, give another folder."
+            )
+        if manifest is not None and manifest["format"] != tables.FORMAT:
+            raise InputError(
+                f"{location}/run.json has format {manifest['format']}, and this Stagewise reads format "
                 f"{tables.FORMAT}. Upgrade Stagewise, or give another folder with --out."
             )
         self._unsaved: dict[str, list[Sequence[Any]]] = defaultdict(list)

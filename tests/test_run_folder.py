@@ -30,6 +30,14 @@ def flip(path, place=None):
     path.write_bytes(content)
 
 
+@pytest.mark.parametrize("content", ["", "{", "[]", "[1]", '{"name": "mine"}'])
+def test_a_damaged_run_json_is_named_with_its_repair(released, content):
+    Path("run/run.json").write_text(content)
+    with pytest.raises(InputError, match=r'run/run\.json is damaged.*\{"format": 1\}'):
+        stagewise.report("run")
+    assert Path("run/run.json").read_text() == content
+
+
 def result_file(folder, command, ending):
     [path] = Path(folder, "results").glob(f"{command}-*.{ending}")
     return path
