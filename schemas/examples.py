@@ -18,9 +18,11 @@ _GIVEN_FIELDS = {
     *("choices", "options", "选项", *"abcde"),
 }
 _RESULT_FIELDS = (*conversations.REPLY_FIELDS, "code", "summary", "translation", "target")  # of a text
-FIELDS = frozenset((*conversations.FIELDS, *_RESULT_FIELDS))  # a row with none of them is no example
+_SECOND_TEXT_FIELDS = ("question", "问题", "query", "text_pair", "text2", "text_b", "hypothesis", "claim")
+_LABEL_FIELDS = ("label", "labels", "标签", "kto_tag")
+# A row with none of these is no example.
+FIELDS = frozenset((*conversations.FIELDS, *_RESULT_FIELDS, *_SECOND_TEXT_FIELDS, *_LABEL_FIELDS))
 _MEDIA_FIELDS = ("image", "images", "video", "videos", "audio", "audios")
-_LABEL_FIELDS = ("label", "kto_tag")
 _READ_FIELDS = (*conversations.TURN_FIELDS, "system", "history")
 # Any other field counts if it holds prose, unless its name says that it only describes the row.
 _PROSE = re.compile(r"[a-zA-Z]\S*\s+\S+\s+\S+\s+[a-zA-Z]|[^\0-\x7f]{6}")
@@ -29,19 +31,21 @@ _ABOUT_THE_ROW = re.compile(
     "comment|来源|类别|分类|时间|备注"
 )
 
-# How chat templates and people open each turn of a conversation that is written out as one text.
+# A role's special token, as in `<|user|>`, or its name after one, as in `<|im_start|>user`.
+_ROLE_TOKEN = r"<(?:[|｜]?(?:im_)?(?i:{0})(?:_TOKEN)?[|｜]?>|(?:\|\w+\|?|\w+_turn)>(?:{0}))"
+# The other ways in which a turn opens, in a conversation that is written out as one text.
 _QUESTION_OPENINGS = (
-    *("<|im_start|>user", "<|user|>", "<|start_header_id|>user", "<start_of_turn>user", "[INST]"),
-    *("### Instruction:", "### Human:", "### User:", "### Question:"),
+    *("[INST]", "### Instruction:", "### Human:", "### User:", "### Question:"),
     *("\nUser:", "\nUSER:", "\nHuman:", "\nQuestion:", "\n用户：", "\n问题：", "\n问："),
 )
 _REPLY_OPENINGS = (
-    *("<|im_start|>assistant", "<|assistant|>", "<|start_header_id|>assistant", "<start_of_turn>model"),
     *("[/INST]", "### Response:", "### Assistant:", "### Answer:"),
     *("\nAssistant:", "\nASSISTANT:", "\nAnswer:", "\n助手：", "\n答案：", "\n回答：", "\n答："),
 )
-_REPLY_OPENING = re.compile("|".join(map(re.escape, _REPLY_OPENINGS)))
-_OPENING = re.compile(f"({'|'.join(map(re.escape, _QUESTION_OPENINGS + _REPLY_OPENINGS))})")
+_QUESTION_PATTERNS = (_ROLE_TOKEN.format("user|human|用户"), *map(re.escape, _QUESTION_OPENINGS))
+_REPLY_PATTERNS = (_ROLE_TOKEN.format("assistant|model|chatbot|bot|AI"), *map(re.escape, _REPLY_OPENINGS))
+_REPLY_OPENING = re.compile("|".join(_REPLY_PATTERNS))
+_OPENING = re.compile(f"({'|'.join(_QUESTION_PATTERNS + _REPLY_PATTERNS)})")
 
 
 class Example(str):
@@ -123,7 +127,7 @@ def _written_turns(text: str) -> Turns | None:
     if not _REPLY_OPENING.search(text):
         return None
     lead, *pieces = _OPENING.split("\n" + text)
-    roles = ["assistant" if opening in _REPLY_OPENINGS else "user" for opening in pieces[::2]]
+    roles = ["assistant" if _REPLY_OPENING.match(opening) else "user" for opening in pieces[::2]]
     if roles[0] != "user":
         return None
     return (("user", lead), *zip(roles, pieces[1::2], strict=True))
@@ -137,13 +141,18 @@ def _bare_pair(row: Row) -> Turns | None:
 
 
 def _text_and_result(row: Row, text: str) -> Turns | None:
-    """As MBPP has a task in `text` and its answer in `code`. One word there is more likely a tag."""
-    if text and isinstance(row.get("question", "问题"), str):  # about that text, and not yet answered
-        return ("user", text), ("user", row.text("question", "问题"))
-    result = row.get(*_RESULT_FIELDS)
-    if text and isinstance(result, str) and result != text and (" " in result or not result.isascii()):
-        return ("user", text), ("assistant", row.text(*_RESULT_FIELDS))
-    return None
+    """A text is an example if it has a second text, a result or a label, as MBPP's has its `code`."""
+    if not text:
+        return None
+    if isinstance(row.get(*_SECOND_TEXT_FIELDS), str):
+        return ("user", text), ("user", row.text(*_SECOND_TEXT_FIELDS))
+    for name in _RESULT_FIELDS:
+        result = row.get(name)
+        if isinstance(result, (str, int, float)) and result not in ("", text):
+            is_identifier = name == "code" and len(str(result).split()) == 1
+            if not is_identifier:
+                return ("user", text), ("assistant", str(result))
+    return None if row.get(*_LABEL_FIELDS) is None else (("user", text),)
 
 
 def _media(value: object) -> tuple[str, str]:

@@ -63,6 +63,10 @@ LAYOUTS = {
     "chatml": lambda given, asked, said: {
         "text": f"<|im_start|>system\n{given}<|im_start|>user\n{asked}<|im_start|>assistant\n{said}"
     },
+    "deepseek": lambda given, asked, said: {"text": f"{given}<｜User｜>{asked}<｜Assistant｜>{said}"},
+    "command": lambda given, asked, said: {"text": f"{given}<|USER_TOKEN|>{asked}<|CHATBOT_TOKEN|>{said}"},
+    "harmony": lambda given, asked, said: {"text": f"{given}<|start|>user{asked}<|start|>assistant{said}"},
+    "text pair": lambda given, asked, said: {"text": given, "text_pair": asked, "label": 0},
     "written": lambda given, asked, said: {"text": f"{given}\n问题：{asked}\n答案：{said}"},
 }
 
@@ -79,6 +83,15 @@ def test_questions_that_share_a_passage_stay_and_their_copies_go(shared, layout)
     copies = [(given, asked.replace("？", "?") + " ", said) for given, asked, said in examples]
     found = originals([LAYOUTS[layout](*example) for example in examples + copies])
     assert found == [None] * 152 + list(range(152))
+
+
+@pytest.mark.parametrize(
+    ("field", "values"), [("label", (0, 1)), ("summary", ("Good", "Bad")), ("answer", (3, 4))]
+)
+def test_a_text_with_another_label_or_result_is_another_example(field, values):
+    rows = [{"text": LONG, field: values[0]}, {"text": LONG.replace(" ", " not ", 1), field: values[1]}]
+    rows.append({"text": LONG.upper(), field: values[0]})
+    assert originals(rows) == [None, None, 0]
 
 
 def test_one_long_system_prompt_hides_neither_distinct_rows_nor_copies(shared):
