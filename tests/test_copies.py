@@ -93,12 +93,31 @@ def test_a_text_goes_only_for_a_copy_that_stays_and_few_copies_stay(seed, thresh
         ("y = a + b", "y = a - b"),
         ("y = -1", "y = 1"),
         ("y = a * b", "y = a / b"),
+        ("y = a * 2", "y = a * 3"),
     ],
 )
 def test_short_code_that_differs_in_a_symbol_is_no_copy(lines):
     start = "".join(f"value{number} = read(file{number}, mode{number})\n" for number in range(10))
     texts = [f"{start}{line}\nreturn y" for line in lines]
     assert find_copies([[*texts, texts[0].replace(" ", "  ")]], 0.8).original.tolist() == [-1, -1, 0]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "A farmer sold {} eggs in April, and half as many in May. How many eggs did she sell altogether in "
+        "these two months? Think step by step, and give the final number at the end of your reply.",
+        "小明四月份卖出了{}个鸡蛋，五月份卖出的是四月份的一半。他这两个月一共卖出了多少个鸡蛋？请写出计算过程。",
+    ],
+)
+def test_short_problems_that_differ_in_a_number_are_no_copies(template):
+    texts = [template.format(number) for number in range(10, 60)]
+    assert find_copies([[*texts, f" {texts[0]}"]], 0.8).original.tolist() == [-1] * 50 + [0]
+
+
+def test_kept_in_another_format_names_those_that_fit():
+    with pytest.raises(InputError, match=r"must be a \.jsonl file, as the corpus is$"):
+        deduplicated(write_lines("a.jsonl", ROWS), "kept.csv")
 
 
 def test_the_least_alike_copies_are_shown_from_where_they_differ():
@@ -281,6 +300,13 @@ def test_questions_are_found_in_conversations_but_stock_phrases_are_not(shared):
         lambda asked, label, right: {
             "text": asked.replace("（）", right) if "（）" in asked else asked + right
         },
+        lambda asked, label, right: {
+            "text": f"{asked}<|eot_id|><|start_header_id|>assistant<|end_header_id|>The answer is {right}"
+        },
+        lambda asked, label, right: {
+            "instruction": asked + "请直接给出答案，并说明理由。",
+            "output": "这道题的正确答案是" + right,
+        },
         lambda asked, label, right: {"prompt": asked, "chosen": "不知道", "rejected": right},
     ],
 )
@@ -290,6 +316,21 @@ def test_short_exam_questions_are_found_with_their_right_answers(shared, written
         written(row["Question"], row["Answer"], row[row["Answer"]])
         for row in read_lines(benchmark / "test.jsonl")
     ]
+    leaked = stagewise.overlap(write_lines("train.jsonl", rows[:120]), benchmark).to_arrow()["leaked"]
+    assert leaked.to_pylist() == [True] * 120 + [False] * 49
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda row: row,
+        lambda row: {"question": row["Question"], "choices": [row[label] for label in "ABCD"], "answer": 0},
+        lambda row: {"问题": row["Question"], "答案": "A"} | {f"选项{label}": row[label] for label in "ABCD"},
+    ],
+)
+def test_exam_questions_are_found_with_their_choices_in_other_fields(shared, written):
+    benchmark = shared / "named" / "cmmlu" / "agronomy"
+    rows = list(map(written, read_lines(benchmark / "test.jsonl")))
     leaked = stagewise.overlap(write_lines("train.jsonl", rows[:120]), benchmark).to_arrow()["leaked"]
     assert leaked.to_pylist() == [True] * 120 + [False] * 49
 

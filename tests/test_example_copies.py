@@ -63,6 +63,10 @@ LAYOUTS = {
     "chatml": lambda given, asked, said: {
         "text": f"<|im_start|>system\n{given}<|im_start|>user\n{asked}<|im_start|>assistant\n{said}"
     },
+    "deepseek": lambda given, asked, said: {"text": f"{given}<｜User｜>{asked}<｜Assistant｜>{said}"},
+    "command": lambda given, asked, said: {"text": f"{given}<|USER_TOKEN|>{asked}<|CHATBOT_TOKEN|>{said}"},
+    "harmony": lambda given, asked, said: {"text": f"{given}<|start|>user{asked}<|start|>assistant{said}"},
+    "text pair": lambda given, asked, said: {"text": given, "text_pair": asked, "label": 0},
     "written": lambda given, asked, said: {"text": f"{given}\n问题：{asked}\n答案：{said}"},
 }
 
@@ -79,6 +83,15 @@ def test_questions_that_share_a_passage_stay_and_their_copies_go(shared, layout)
     copies = [(given, asked.replace("？", "?") + " ", said) for given, asked, said in examples]
     found = originals([LAYOUTS[layout](*example) for example in examples + copies])
     assert found == [None] * 152 + list(range(152))
+
+
+@pytest.mark.parametrize(
+    ("field", "values"), [("label", (0, 1)), ("summary", ("Good", "Bad")), ("answer", (3, 4))]
+)
+def test_a_text_with_another_label_or_result_is_another_example(field, values):
+    rows = [{"text": LONG, field: values[0]}, {"text": LONG.replace(" ", " not ", 1), field: values[1]}]
+    rows.append({"text": LONG.upper(), field: values[0]})
+    assert originals(rows) == [None, None, 0]
 
 
 def test_one_long_system_prompt_hides_neither_distinct_rows_nor_copies(shared):
@@ -116,6 +129,11 @@ def preferring(chosen, rejected):
     [
         [chat(LONG, f"{prose(2, 35)} return {name}(xs)") for name in ("max", "min")],
         [chat("Fix it", f"{LONG} if a {sign} b: {OTHER}") for sign in ("<=", "!=")],
+        [chat("How many?", f"{LONG} The answer is {number}.") for number in (42, 43)],
+        [chat(f"{LONG} He has {number} apples. {OTHER}", "Yes") for number in (5, 6)],
+        [chat(f"{LONG} Is a {sign} b? {OTHER}", "Yes") for sign in "<>"],
+        [chat("Write it", f"{LONG}\n```\nprint({name}(xs))\n```") for name in ("max", "min")],
+        [chat("Write it", f"def f(a, b):\n    # {LONG}\n    return a {word} b") for word in ("and", "or")],
         [chat("Slice it", said) for said in ("x[1:]", "x[:1]")],
         [chat("Solve it", said) for said in ("(a + b) * c", "a + b * c")],
         [chat("Solve it", said) for said in ("-1.5", "1.5")],
@@ -147,6 +165,10 @@ def test_examples_that_differ_where_it_matters_both_stay(pair, threshold):
     "pair",
     [
         [chat("Go", LONG), chat("go!", LONG.replace(LONG[600:620], "") + " Hope this helps!")],
+        [
+            chat("Go", f"{start} {LONG}\n```\nx{gap}= 1\n```")
+            for start, gap in (("Sure!", ""), ("Here:", " "))
+        ],
         [chat(LONG, "Yes"), chat(LONG.replace(LONG[900:905], "typo"), "Yes")],
         [chat(prose(2, 12), LONG), chat("Please " + prose(2, 12), LONG)],
         [chat(f"{LONG}\n{OTHER}", "Yes"), chat(f"{LONG} {OTHER}", "Yes")],
