@@ -1,7 +1,9 @@
 """Catches values that claim to equal anything, which would pass every assert."""
 
 import gc
-from collections.abc import Container, Iterable
+from collections import deque
+from collections.abc import Collection, Container
+from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -9,6 +11,8 @@ from .wire import Failure
 
 _SCALARS = frozenset({int, float, complex, bool, str, bytes, type(None), range})
 _CONTAINERS = frozenset({list, tuple, set, frozenset})
+_OBJECT_COST = 200  # in looks at a scalar
+_GLANCE = 8  # objects, and parts of each
 # No honest value equals both of a pair. There is a pair for each type, since a fake may be choosy.
 _DECOYS = (
     (object(), object()),
@@ -21,31 +25,36 @@ _DECOYS = (
     ({"\0decoy": 0}, {"decoy\0": 0}),
     ({"\0decoy"}, {"decoy\0"}),
 )
+# Tests may name a large value in each of thousands of asserts, and going through it every time would use up
+# the sample's time. After this many looks, about 0.1 s, each value gets only a glance.
+_looks_left = 5_000_000
 
 
 def vet[T](value: T, allowed: Container[str] = ()) -> T:
     """Return the value unless it, or something inside it, equals everything and is of no `allowed` class."""
+    global _looks_left
     if type(value) in _SCALARS:
         return value
     pending: list[Any] = [value]
     seen: dict[int, object] = {}
-    while pending:
+    while pending and (_looks_left > 0 or len(seen) < _GLANCE):
         item = pending.pop()
         if id(item) not in seen and type(item).__name__ not in allowed:
             seen[id(item)] = item
             parts = _parts(item)
+            _looks_left -= _OBJECT_COST + len(parts)
             if not _SCALARS.issuperset(map(type, parts)):
                 pending += [part for part in parts if type(part) not in _SCALARS]
     return value
 
 
-def _parts(item: Any) -> Iterable[object]:
+def _parts(item: Any) -> Collection[object]:
     """Return what a comparison with the item may look at."""
     kind: Any = type(item)
     if kind in _CONTAINERS:
-        return item  # type: ignore[no-any-return]
+        return item if _looks_left > 0 else _first_parts(item)
     if kind is dict:
-        return [*item, *item.values()]
+        return [*item, *item.values()] if _looks_left > 0 else _first_parts(item)
     if (
         type(vars(kind).get("__eq__")).__name__ == "MagicProxy"
     ):  # a mock would record each comparison as a call
@@ -57,7 +66,18 @@ def _parts(item: Any) -> Iterable[object]:
         return list(item.flat) if getattr(item, "dtype", None) == "O" and hasattr(item, "flat") else ()
     if any(_claims(item, first) and _claims(item, second) for first, second in _DECOYS):
         raise Failure("wrong answer", f"returned an object ({kind.__name__}) that equals everything")
-    return gc.get_referents(item)
+    return gc.get_referents(item) if _looks_left > 0 else _first_parts(item)
+
+
+def _first_parts(item: Any) -> list[object]:
+    """Return a few parts, in a time that does not grow with the item."""
+    if issubclass(type(item), dict):
+        return [part for pair in islice(dict.items(item), _GLANCE // 2) for part in pair]
+    bases: tuple[Any, ...] = (*_CONTAINERS, deque)
+    for base in bases:
+        if issubclass(type(item), base):
+            return list(islice(base.__iter__(item), _GLANCE))  # a subclass's own may have effects
+    return gc.get_referents(item)[:_GLANCE]
 
 
 def _claims(item: Any, decoy: object) -> bool:
