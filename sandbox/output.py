@@ -73,9 +73,12 @@ def _near(word: str, want: str, tolerance: float) -> bool:
     if _is_whole(word) and _is_whole(want):
         return False
     try:
-        return math.isclose(float(word), float(want), rel_tol=tolerance, abs_tol=tolerance)
+        got, wanted = float(word), float(want)
     except ValueError:
         return False
+    if math.isinf(wanted) and _DECIMAL.fullmatch(want):  # too large for a float, such as the hash 12e4567
+        return False
+    return math.isclose(got, wanted, rel_tol=tolerance, abs_tol=tolerance)
 
 
 def _is_whole(word: str) -> bool:

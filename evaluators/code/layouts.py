@@ -13,6 +13,7 @@ from . import evalplus
 
 _CASE_FIELDS = ("input_output", "test_cases", "cases", "tests", "test")
 _CONTEST_FIELDS = ("public_tests", "private_tests", "generated_tests")
+_OUTPUT_FIELDS = ("output", "stdout", "expected_output")
 _SOLUTION_FIELDS = ("canonical_solution", "code", "solution")
 _BULKY_FIELDS = {
     *_CASE_FIELDS,
@@ -66,24 +67,24 @@ def read_problem(row: Row, position: int) -> Problem:
         prompt, words = "", prompt
     entry_point = row.text("entry_point").strip()
     reference = _reference(row, prompt)
+    is_published = _is_published(row, str(task_id))
     tests: Tests
     family = ""
     if "base_input" in row:
         tests = _evalplus_tests(row, str(task_id), entry_point, reference)
     elif (cases := _cases(row)) is not None:
         entry_point = str(cases.get("fn_name") or "")
-        tests = _case_tests(row, cases)
+        tests = _case_tests(row, cases, is_published)
         family = "APPS" if "input_output" in row else "CodeContests"
         if starter := row.text("starter_code").rstrip():
             words += f"\n\n{starter}"
     else:
         asserts = _lines(row, "test_list") or _asserts_in_tests(row)
-        tests = _code_tests(row, asserts)
+        tests = _code_tests(row, asserts, is_published)
         if asserts:
             family, entry_point = "Mbpp", entry_point or _called_name(asserts[0], reference or prompt)
             words = words and f"{words}\n{asserts[0]}"  # the name and form of the function, as in MBPP
     packages = tuple(" ".join(_lines(row, "packages")).replace(",", " ").split())
-    is_published = _is_published(row, str(task_id))
     return Problem(
         task_id, tests, prompt, words, entry_point, reference, packages, family, fields, is_published
     )
@@ -141,9 +142,12 @@ def _asserts_in_tests(row: Row) -> list[str]:
     return next((_lines(row, name) for name in ("tests", "test") if _structured(row, name)), [])
 
 
-def _code_tests(row: Row, asserts: list[str]) -> CodeTests:
+def _code_tests(row: Row, asserts: list[str], is_published: bool) -> CodeTests:
     scripts = [row.text(name) for name in ("test", "tests") if _structured(row, name) is None]
-    source = next(filter(str.strip, scripts), "\n".join(line.strip() for line in asserts))
+    script = next(filter(str.strip, scripts), "")
+    # MBPP+ has both, and its script takes the place of the asserts.
+    parts = [] if script and is_published else [line.strip() for line in asserts]
+    source = "\n".join(filter(None, [*parts, script]))
     if not source:
         raise row.lacks("tests: `test` (Python), `test_list` (asserts) or `test_cases` (inputs and outputs)")
     return CodeTests("\n".join([*_lines(row, "test_imports"), *_lines(row, "test_setup_code"), source]))
@@ -171,20 +175,21 @@ def _evalplus_tests(row: Row, task_id: str, entry_point: str, reference: str | N
 def _cases(row: Row) -> dict[str, Any] | None:
     """Return `inputs`, `outputs` and perhaps `fn_name`, or None if the tests are code."""
     if "inputs" in row:
-        return {name: _structured(row, name) for name in ("inputs", "outputs")} | {
-            "fn_name": row.get("fn_name")
-        }
+        columns = {name: _structured(row, name) for name in ("inputs", "outputs")}
+        return columns | {"fn_name": _called_function(row, as_list(columns["inputs"]))}
     groups = [group for name in (*_CONTEST_FIELDS, *_CASE_FIELDS) if (group := _structured(row, name))]
     inputs: list[Any] = []
     outputs: list[Any] = []
     for group in groups:
         if isinstance(group, dict) and "inputs" in group:
-            return group
+            return {"fn_name": _called_function(row, as_list(group["inputs"]))} | group
         for case in as_list(group):
             if isinstance(case, str):
                 return None
             fields = Row(row.place, case)
-            given, wanted = fields.get("input", "stdin"), fields.get("output", "stdout", "expected_output")
+            given, wanted = fields.get("input", "stdin"), fields.get(*_OUTPUT_FIELDS)
+            if case is not group and (function := _called_function(row, [given])):
+                return _call_cases(row, groups) | {"fn_name": function}
             if given is None or wanted is None:
                 raise fields.lacks("`input` and `output` in each test case")
             for column, value, stream in ((inputs, given, "stdin"), (outputs, wanted, "stdout")):
@@ -193,20 +198,37 @@ def _cases(row: Row) -> dict[str, Any] | None:
     return {"inputs": inputs, "outputs": outputs} if groups else None
 
 
-def _case_tests(row: Row, cases: dict[str, Any]) -> CallTests | StdioTests:
+def _called_function(row: Row, inputs: list[Any]) -> str:
+    """Return the function whose arguments the inputs are, or "" if they are for standard input."""
+    are_arguments = not any(isinstance(given, str) for given in inputs)
+    return row.text("fn_name") or (row.text("entry_point").strip() if are_arguments else "")
+
+
+def _call_cases(row: Row, groups: list[Any]) -> dict[str, Any]:
+    cases = [Row(row.place, case) for group in groups for case in as_list(group)]
+    for case in cases:
+        if not any(map(case.names, _OUTPUT_FIELDS)):
+            raise case.lacks("`input` and `output` in each test case")
+    return {
+        "inputs": [case.get("input") for case in cases],
+        "outputs": [case.get(*_OUTPUT_FIELDS) for case in cases],
+    }
+
+
+def _case_tests(row: Row, cases: dict[str, Any], is_published: bool) -> CallTests | StdioTests:
     inputs, outputs = cases["inputs"], cases.get("outputs")
     if not (isinstance(inputs, list) and isinstance(outputs, list) and 0 < len(inputs) == len(outputs)):
         raise row.error("needs at least one test case, and as many outputs as inputs")
     tolerance = _number(row, "tolerance", StdioTests.tolerance)
     if cases.get("fn_name"):
         if not all(isinstance(arguments, list) for arguments in inputs):
-            raise row.error("with `fn_name`, each input must be a list of arguments")
+            raise row.error(f"each input must be a list of the arguments of {cases['fn_name']}")
         return CallTests(
             _as_json(row, inputs),
             _as_json(row, outputs),
             tolerance,
             accept=_APPS_ACCEPT if "input_output" in row else _JSON_ACCEPT,
-            prelude=_APPS_PRELUDE,
+            prelude=_APPS_PRELUDE if is_published else "",
         )
     pairs = zip(inputs, outputs, strict=True)
     return StdioTests(

@@ -96,6 +96,8 @@ def _same(got: Any, want: Any, tolerance: float) -> bool:
 
 def _close(got: Any, want: Any, tolerance: float) -> bool:
     if isinstance(want, (list, tuple)):
+        if isinstance(got, (str, bytes, dict, set, frozenset)):  # "ab" has the items of ["a", "b"]
+            return False
         return len(got) == len(want) and all(_close(a, b, tolerance) for a, b in zip(got, want, strict=True))
     if isinstance(want, dict):
         is_alike = isinstance(got, dict) and got.keys() == want.keys()
@@ -112,8 +114,16 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_as_json(item) for item in value]
     if isinstance(value, dict):
-        return {str(key): _as_json(item) for key, item in value.items()}
+        return {_json_key(key): _as_json(item) for key, item in value.items()}
+    if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
+        return value.item()
     return value
+
+
+def _json_key(key: object) -> str:
+    if key is None:
+        return "null"
+    return str(key).lower() if isinstance(key, bool) else str(key)
 
 
 def _brief(value: object) -> str:
