@@ -8,7 +8,7 @@ from itertools import islice
 
 from .jail.wire import SCRATCH_BYTES
 
-_ENTRIES = 256
+MOST_ENTRIES = 256
 
 
 def overfull(folder: int) -> bool:
@@ -20,8 +20,8 @@ def overfull(folder: int) -> bool:
     try:
         for _, folders, files, fd in os.fwalk(dir_fd=folder, onerror=unreadable):
             entries += len(folders) + len(files)
-            size += sum(_size(name, fd) for name in files[:_ENTRIES])
-            if entries > _ENTRIES or size > SCRATCH_BYTES:
+            size += sum(_size(name, fd) for name in files[:MOST_ENTRIES])
+            if entries > MOST_ENTRIES or size > SCRATCH_BYTES:
                 return True
     except PermissionError:  # a folder made to hide its size
         return True
@@ -55,7 +55,7 @@ def opened(folder: int, device: int, inode: int) -> Iterator[int]:
 
 def _entries(folder: int) -> Iterator[tuple[int, str]]:
     walk = os.fwalk(dir_fd=folder)
-    return islice(((fd, name) for _, folders, files, fd in walk for name in folders + files), _ENTRIES)
+    return islice(((fd, name) for _, folders, files, fd in walk for name in folders + files), MOST_ENTRIES)
 
 
 def empty(folder: int) -> None:

@@ -14,7 +14,10 @@ _THREADS = 128
 _CLOCK = os.sysconf("SC_CLK_TCK")
 
 Breach = tuple[Kind, str]
-OVERFULL: Breach = "runtime error", f"wrote more than its scratch folder holds ({SCRATCH_BYTES >> 20} MB)"
+OVERFULL: Breach = (
+    "runtime error",
+    f"wrote more than its scratch folder holds ({SCRATCH_BYTES >> 20} MB, {scratch.MOST_ENTRIES} entries)",
+)
 
 
 def out_of_time(seconds: float) -> Breach:

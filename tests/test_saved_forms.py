@@ -94,11 +94,17 @@ def test_asserts_that_pandas_printed_still_fail_a_wrong_sample():
     assert found.verdicts == {"passed": 1, "wrong answer": 1}
 
 
-@pytest.mark.parametrize("test", ["('assert f() == 1',)", '"""Checks f."""\ndef check(f):\n    assert f()'])
-def test_tests_that_run_nothing_pass_no_sample(test):
+@pytest.mark.parametrize(
+    ("test", "cause"),
+    [
+        ("('assert f() == 1',)", "no check in them runs"),
+        ('"""Checks f."""\ndef check(f):\n    assert f()', "nothing in them runs"),
+    ],
+)
+def test_tests_that_run_nothing_pass_no_sample(test, cause):
     write_lines("problems.jsonl", [{"task_id": 1, "text": "Say 1.", "test": test}])
     write_lines("samples.jsonl", [{"task_id": 1, "solution": "def f(): return 0"}])
-    with pytest.raises(InputError, match="nothing in them runs"):
+    with pytest.raises(InputError, match=cause):
         stagewise.execute("samples.jsonl", benchmark="problems.jsonl")
 
 

@@ -5,9 +5,11 @@ from support import RIGHT, grade, read_lines, write_lines
 
 import stagewise
 from stagewise import InputError
+from stagewise.evaluators.code.layouts import read_problem
 from stagewise.sandbox.pool import LocalSandbox
 from stagewise.schemas.grading import Limits
 from stagewise.schemas.problems import CodeTests, Problem
+from stagewise.schemas.rows import Row
 
 # Right for add(0, 0), so that only the check that is hard to reach can fail it.
 WRONG = "def add(a, b):\n    return a - b\n"
@@ -25,6 +27,20 @@ def sandbox():
 
 STYLES = {
     "bare comparison": "assert add(0, 0) == 0\nadd(1, 2) == 3",
+    "bare comparison in try": "assert add(0, 0) == 0\ntry:\n    add(1, 2) == 3\nexcept TypeError:\n    raise",
+    "exit with unittest.main": CASE_OF_SUM + "import sys\nsys.exit(unittest.main())",
+    "pytestmark": "import pytest\npytestmark = pytest.mark.parametrize('n', [0, 1])\n"
+    "def test_sum(n): assert add(n, n) == 2 * n",
+    "many tmp_paths": "import pytest\n@pytest.mark.parametrize('n', range(270))\n"
+    "def test_sum(tmp_path, n): assert add(n, n) == 2 * n",
+    "data class named like a test": PYTEST + "from dataclasses import dataclass\n@dataclass\n"
+    "class TestCase:\n    test_input: int = 1\ndef test_sum(): assert add(TestCase().test_input, 2) == 3",
+    "generator named like a test": "def test_cases(): yield 1, 2\n"
+    "def test_sum(): assert add(*next(test_cases())) == 3",
+    "function that the tests run in a loop": "calls = []\ndef test_sum():\n    calls.append(1)\n"
+    "    assert add(1, len(calls)) == 2\nfor test in [test_sum]:\n    test()",
+    "runner that only prints failures": "def test_sum(): assert add(1, 2) == 3\n"
+    "try:\n    test_sum()\nexcept AssertionError:\n    print('failed')",
     "bare comparison with a message": "add(1, 2) == 3, 'the sum'",
     "bare comparisons joined": "add(0, 0) == 0 and not add(1, 2) < 0",
     "bare isclose": "from math import isclose\nisclose(add(1, 2), 3)",
@@ -221,6 +237,89 @@ def test_a_check_with_no_entry_point_gets_the_only_function_and_never_a_guess(sa
     assert [grade(sandbox, program, problem).passed for program in (RIGHT, WRONG)] == [True, False]
     with pytest.raises(InputError, match=r"Problem p: .* Give an entry_point"):
         grade(sandbox, RIGHT + "def other(): pass", problem)
+
+
+NO_ORDER = "class V: pass"
+ORDER = "class V:\n    def __lt__(self, other): return False"
+IS_ODD = "def is_odd(n): return n % 2 == {}\n"
+ODDS = "def odds(n): return [k for k in range(n) if is_odd(k)]"
+MONTH = "import datetime\ndef month(day): return (day + datetime.timedelta({})).month"
+DOUBLE = "def fetch(): raise OSError\ndef double(): return {} * fetch()"
+EVENS = "def evens(n): return {}(range(0, n, 2))\n"
+MANY_ASSERTS = "found = evens(200_000)\nfor n in range(20_000):\n    assert 0 in found\nassert one() == [1]"
+EQUALS_ALL = "from unittest.mock import ANY\ndef one(): return [ANY]"
+PAIRS = {
+    "import that clashes": (
+        "from datetime import datetime\nassert month(datetime(2020, 1, 31)) == 2",
+        MONTH.format(1),
+        MONTH.format(0),
+    ),
+    "helper that clashes": (
+        f"from solution import odds\n{IS_ODD.format(1)}assert odds(4) == list(filter(is_odd, range(4)))",
+        IS_ODD.format(1) + ODDS,
+        IS_ODD.format(0) + ODDS,
+    ),
+    "built-in that the sample replaces": (
+        "from solution import add\nassert all(add(n, n) == 2 * n for n in range(3))",
+        RIGHT,
+        "from numpy import all\n" + WRONG,
+    ),
+    "stub": ("def fetch(): return 5\nassert double() == 10", DOUBLE.format(2), DOUBLE.format(1)),
+    "patch of __main__": (
+        "from unittest.mock import patch\nwith patch('__main__.fetch', lambda: 5): assert double() == 10",
+        DOUBLE.format(2),
+        DOUBLE.format(1),
+    ),
+    "comparison in raises": ("import pytest\nwith pytest.raises(Exception): V() < 1", NO_ORDER, ORDER),
+    "comparison in try": ("try: V() < 1\nexcept Exception: pass\nelse: assert False", NO_ORDER, ORDER),
+    "byte order mark": (EASY + "assert add(1, 2) == 3", "\ufeff" + RIGHT, "\ufeff" + WRONG),
+    **{
+        f"many asserts on a large {kind}": (
+            MANY_ASSERTS,
+            "from collections import *\n" + EVENS.format(kind) + "def one(): return [1]",
+            "from collections import *\n" + EVENS.format(kind) + EQUALS_ALL,
+        )
+        for kind in ("set", "dict.fromkeys", "Counter", "deque")
+    },
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_verdicts_do_not_depend_on_how_tests_and_sample_meet(sandbox, name):
+    test, *programs = PAIRS[name]
+    right, wrong = (grade(sandbox, program, Problem("p", CodeTests(test))) for program in programs)
+    assert (right.kind, wrong.kind) == ("passed", "wrong answer"), (right, wrong)
+
+
+def returns(expected):
+    return {"fn_name": "f", "inputs": [[4]], "outputs": [expected]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "right", "wrong"),
+    [
+        (returns([["a", "b"]]), "[('a', 'b')]", "['ab']"),
+        (returns([[1, 2]]), "[[1, 2]]", "[{1, 2}]"),
+        (returns(0.3), "__import__('numpy').sum([0.1, 0.2])", "0.4"),
+        (returns({"true": 1, "null": 2}), "{True: 1, None: 2}", "{False: 1, None: 2}"),
+        (returns(2), "__import__('math').isqrt(n)", "math.isqrt(n)"),
+        ({"fn_name": "f", "test_cases": [{"input": [4], "output": {"a": 4}}]}, "{'a': n}", "{}"),
+        ({"entry_point": "f", "test_cases": [{"input": [4], "output": None}]}, "None", "n"),
+        ({"entry_point": "f", "inputs": [[4]], "outputs": [8]}, "2 * n", "n"),
+        ({"test": "assert f(0) == 0", "test_list": ["assert f(1) == 1"]}, "n", "0"),
+        ({"test_cases": [{"input": "", "output": "12e4567"}]}, "0\nprint('12e4567')", "0\nprint('9e999')"),
+    ],
+)
+def test_own_cases_tell_right_from_wrong(sandbox, fields, right, wrong):
+    problem = read_problem(Row("row", {"prompt": "Write f."} | fields), 0)
+    verdicts = [grade(sandbox, f"def f(n): return {value}", problem) for value in (right, wrong)]
+    assert [verdict.passed for verdict in verdicts] == [True, False], verdicts
+
+
+def test_an_entry_point_s_input_must_be_a_list_of_arguments():
+    fields = {"prompt": "Write f.", "entry_point": "f", "test_cases": [{"input": {"n": 4}, "output": 8}]}
+    with pytest.raises(InputError, match="row: each input must be a list of the arguments of f"):
+        read_problem(Row("row", fields), 0)
 
 
 def test_weak_tests_are_named_also_in_a_repeated_run():

@@ -3,9 +3,10 @@
 import ast
 import marshal
 import sys
+from types import CodeType
 
 from . import styles
-from .instrumenting import Instrumenter, own_names
+from .instrumenting import Instrumenter, own_names, report_finish
 from .programs import TESTS_FILE
 from .suites import Suite
 from .syntax import DEFINITIONS, closed, is_main_block, parse
@@ -24,7 +25,9 @@ def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
     defined = list(styles.definitions(module))
     check = styles.uncalled_check(module, defined, source)
     takes_candidate = check is not None and bool(check.args.args)
-    only_declares = all(isinstance(node, _DECLARATIONS) for node in module.body)
+    has_docstring = ast.get_docstring(module, clean=False) is not None
+    statements = module.body[1:] if has_docstring else module.body
+    only_declares = all(isinstance(node, _DECLARATIONS) for node in statements)
     helpers = styles.called_at_once(module, defined)
     rejects_none = styles.rejects_none(module.body, entry_point)
     if check and takes_candidate and entry_point:
@@ -39,6 +42,8 @@ def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
 
     helpers |= {node.name for node in defined if styles.is_helper(node, names)}
     tests = [node for node in defined if styles.looks_like_test(node) and node.name not in helpers]
+    for test in filter(styles.takes_nothing, tests):
+        report_finish(test)
     infers_entry_point = takes_candidate and not entry_point
     if infers_entry_point and only_declares and not tests:
         raise Failure("runtime error", "nothing in them runs; give asserts, or `check` and an entry_point")
@@ -56,6 +61,9 @@ def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
         calls_check=check is not None,
         takes_candidate=takes_candidate,
         helpers=helpers,
+        imports=_imports(module),
+        imports_sample="solution" in modules and not runs_doctest,
+        patches_main="__main__." in source,
         collects=bool(tests) or "unittest" in modules or "test_" in source,
         uses_pytest="pytest" in modules or styles.needs_pytest(tests, defined, "unittest" in modules),
         uses_unittest="unittest" in modules,
@@ -114,6 +122,18 @@ def _instrument(module: ast.Module, instrumenter: Instrumenter) -> dict[str, int
         checks[owner] = checks.get(owner, 0) + instrumenter.checks - before
     module.body = body
     return checks
+
+
+def _imports(module: ast.Module) -> dict[str, CodeType]:
+    """Return for each name that the module imports a statement that imports it alone."""
+    statements = {}
+    for node in module.body:
+        if isinstance(node, (ast.Import, ast.ImportFrom)) and not getattr(node, "level", 0):
+            origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                name = alias.asname or alias.name.partition(".")[0]
+                statements[name] = f"{origin}import {ast.unparse(alias)}"
+    return {name: compile(text, TESTS_FILE, "exec") for name, text in statements.items()}
 
 
 def _require_modules(required: list[str]) -> None:

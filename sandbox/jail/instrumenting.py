@@ -7,10 +7,13 @@ from .syntax import DEFINITIONS
 
 # What the rewritten tests call; suites.py provides them.
 VET, VET_EXPECTED, CHECKED, STOP = "__vet__", "__vet_expected__", "__checked__", "__stop__"
+FINISHED = "__finished__"
 
 _LONG_LITERAL = 50
 _EXITS = frozenset({"sys.exit", "os._exit", "exit", "quit", "SystemExit"})
 _CHECKING_CALLS = frozenset({"raises", "warns", "deprecated_call", "RaisesGroup", "fail"})
+_CATCHING_CALLS = ("raises", "warns", "deprecated_call", "suppress", "assertraises", "assertwarns")
+_MAY_RAISE = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In)
 _PREDICATES = frozenset(
     {"isinstance", "math.isclose", "numpy.isclose", "numpy.allclose", "numpy.array_equal"}
 )
@@ -24,6 +27,7 @@ class Instrumenter(ast.NodeTransformer):
         self._entry_point, self._own_names = entry_point, own_names
         self._conditions = 0  # `if` and `try` statements around the current node
         self._failures = 0  # statements that fail whenever they are reached
+        self._for_effect: set[ast.stmt] = set()  # statements that are there for what they raise or warn of
         self.checks = 0
         self.names: set[str] = set()  # that the tests read
         self.imported: dict[str, str] = {}  # the dotted name behind each name that an import binds
@@ -64,7 +68,7 @@ class Instrumenter(ast.NodeTransformer):
         claim = node.value
         if isinstance(claim, ast.Tuple) and len(claim.elts) == 2:  # a comparison and its message
             claim = claim.elts[0]
-        if self._is_claim(claim):
+        if self._is_claim(claim) and node not in self._for_effect:
             return self.visit_Assert(ast.copy_location(ast.Assert(claim), node))
         if isinstance(claim, ast.Call) and self.dotted_name(claim.func) == "unittest.main":
             return ast.copy_location(ast.Pass(), node)  # it would exit, and suites.py runs the cases
@@ -97,7 +101,24 @@ class Instrumenter(ast.NodeTransformer):
         mark = _call(CHECKED, ast.copy_location(ast.Constant(None), node))
         return [ast.copy_location(ast.Expr(mark), node), node]
 
-    visit_If = visit_Try = visit_TryStar = visit_Match = _visit_branches
+    visit_If = visit_Match = _visit_branches
+
+    def _visit_try(self, node: ast.Try | ast.TryStar) -> list[ast.AST]:
+        """As an assert, a bare `a < b` would raise the very error that the tests look for."""
+        for part in node.body if node.handlers else ():
+            match part:
+                case ast.Expr(ast.Compare(ops=[operator])) if isinstance(operator, _MAY_RAISE):
+                    self._for_effect.add(part)
+        return self._visit_branches(node)
+
+    visit_Try = visit_TryStar = _visit_try
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        calls = [item.context_expr for item in node.items if isinstance(item.context_expr, ast.Call)]
+        names = [self.dotted_name(call.func).rpartition(".")[2].lower() for call in calls]
+        if any(name.startswith(_CATCHING_CALLS) for name in names):
+            self._for_effect.update(node.body)
+        return self.generic_visit(node)
 
     def _visit_function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
         failures = self._failures  # a branch that only defines a function does not run what is in it
@@ -114,6 +135,8 @@ class Instrumenter(ast.NodeTransformer):
         dotted = self.dotted_name(node.func)
         if dotted == "pytest.main":
             return ast.copy_location(ast.Constant(0), node)  # suites.py runs pytest
+        if dotted == "unittest.main" and all(keyword.arg != "exit" for keyword in node.keywords):
+            return ast.copy_location(ast.Constant(None), node)  # as in `sys.exit(unittest.main())`
         calls_sample = isinstance(node.func, ast.Name) and node.func.id not in self._own_names
         self.generic_visit(node)
         owner, _, name = dotted.rpartition(".")
@@ -168,6 +191,12 @@ class Instrumenter(ast.NodeTransformer):
 
     def visit_Constant(self, node: ast.Constant) -> ast.expr:
         return node
+
+
+def report_finish(test: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    """Make a test function say when it has run to its end."""
+    name = ast.copy_location(ast.Constant(test.name), test)
+    test.body.append(ast.copy_location(ast.Expr(_call(FINISHED, name)), test))
 
 
 def own_names(module: ast.Module) -> frozenset[str]:

@@ -11,6 +11,7 @@ from typing import Any
 from .wire import Failure
 
 FILE, TESTS_FILE = "solution.py", "tests.py"
+_BYTE_ORDER_MARK = "\ufeff"  # Python allows it in a file, but not in a string
 
 
 def summary(error: BaseException) -> str:
@@ -22,7 +23,7 @@ def summary(error: BaseException) -> str:
 
 def compiled(source: str) -> CodeType:
     try:
-        return compile(source, FILE, "exec", dont_inherit=True)
+        return compile(source.removeprefix(_BYTE_ORDER_MARK), FILE, "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise Failure("syntax error", summary(error)) from None
 

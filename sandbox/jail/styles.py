@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from typing import TypeGuard
 
 from .syntax import DEFINITIONS, parse
 
@@ -43,7 +44,18 @@ def is_helper(node: Definition, read_names: set[str]) -> bool:
         return False
     if isinstance(node, ast.ClassDef):
         return not node.name.startswith("Test")
-    return bool(required_parameters(node)) and not node.decorator_list
+    if node.decorator_list:
+        return False
+    return bool(required_parameters(node)) or _yields_values(node)
+
+
+def _yields_values(function: Function) -> bool:
+    return any(isinstance(part, (ast.Yield, ast.YieldFrom)) and part.value for part in ast.walk(function))
+
+
+def takes_nothing(node: Definition) -> TypeGuard[Function]:
+    """Whether every call of a function runs the same test."""
+    return isinstance(node, _FUNCTIONS) and not node.decorator_list and not ast.unparse(node.args)
 
 
 def uncalled_check(module: ast.Module, defined: list[Definition], source: str) -> Function | None:

@@ -1,14 +1,16 @@
 """Runs tests written as Python against a sample. compiling.py has prepared them."""
 
+import builtins
 import marshal
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from . import checks, programs, with_doctest, with_pytest, with_unittest
-from .instrumenting import CHECKED, STOP, VET, VET_EXPECTED
+from .instrumenting import CHECKED, FINISHED, STOP, VET, VET_EXPECTED
 from .vetting import vet
 from .wire import NO_CHECK, UNUSABLE, Failure
 
@@ -22,6 +24,9 @@ class Suite(NamedTuple):
     calls_check: bool  # the tests define a `check` and leave it uncalled
     takes_candidate: bool  # it has a parameter for the sample's function
     helpers: set[str]  # named like tests, but not to be collected
+    imports: dict[str, CodeType]  # the statement behind each name that they import
+    imports_sample: bool  # as `solution`, so they were written as a module of their own
+    patches_main: bool  # they name the sample's globals as `__main__.name`
     collects: bool  # there may be test functions or classes
     uses_pytest: bool
     uses_unittest: bool
@@ -62,8 +67,14 @@ def _run(suite: Suite, namespace: dict[str, Any]) -> None:
     sample = namespace.copy()
     candidate = partial(_candidate, sample, suite.entry_point)
     arguments = [candidate()] if suite.takes_candidate else []
+    if suite.imports_sample or _imports_clash(suite.imports, sample):
+        namespace = _own_namespace(sample, suite.entry_point)
+    if suite.patches_main:
+        sys.modules["__main__"] = sys.modules["solution"]
+    finished: set[str] = set()  # tests that the tests' own code has run
     vet_expected = partial(vet, allowed={"_ANY", *suite.wildcards}) if suite.wildcards else vet
     namespace |= {VET: vet, VET_EXPECTED: vet_expected, CHECKED: checks.checked, STOP: _stop}
+    namespace[FINISHED] = finished.add
     if suite.uses_unittest:
         with_unittest.prepare()
     if suite.uses_threads:
@@ -79,7 +90,10 @@ def _run(suite: Suite, namespace: dict[str, Any]) -> None:
         with_doctest.run(suite.examples, namespace)
     if not suite.collects:
         return
-    module = _tests_module(namespace, sample, suite.helpers)
+    # A test that ran may have a second name, such as the variable of the loop that ran it.
+    ran = {id(namespace.get(name)) for name in finished}
+    left_out = suite.helpers | {name for name, value in namespace.items() if id(value) in ran}
+    module = _tests_module(namespace, sample, left_out)
     if suite.uses_pytest:
         with_pytest.run(module, candidate)
     elif suite.uses_unittest:
@@ -89,11 +103,31 @@ def _run(suite: Suite, namespace: dict[str, Any]) -> None:
             test()
 
 
+def _imports_clash(imports: dict[str, CodeType], sample: dict[str, Any]) -> bool:
+    """Whether an import of the tests would replace one of the sample's names, as `datetime` often does."""
+    imported: dict[str, Any] = {}
+    for name in imports.keys() & sample.keys():
+        with suppress(ImportError):  # the tests may first have to make the module
+            exec(imports[name], imported)
+            if imported[name] is not sample[name]:
+                return True
+    return False
+
+
+def _own_namespace(sample: dict[str, Any], entry_point: str) -> dict[str, Any]:
+    """Return a namespace in which the tests see the sample's names, and cannot replace them for it."""
+    namespace = programs.new_namespace("tests")
+    for name, value in sample.items():
+        if name == entry_point or not hasattr(builtins, name):
+            namespace.setdefault(name, value)
+    return namespace
+
+
 def _candidate(sample: dict[str, Any], entry_point: str) -> Any:
     if entry_point:
         return programs.function(sample, entry_point)
     public = [value for name, value in sample.items() if not name.startswith("_")]
-    functions = {id(value): value for value in public if callable(value) and _is_defined_here(value)}
+    functions = {id(value): value for value in public if callable(value) and _is_from(value, "solution")}
     if not functions:
         raise Failure("runtime error", "the program defines no function")
     if len(functions) > 1:
@@ -102,8 +136,8 @@ def _candidate(sample: dict[str, Any], entry_point: str) -> Any:
     return functions.popitem()[1]
 
 
-def _is_defined_here(value: object) -> bool:
-    return getattr(value, "__module__", None) == "solution"
+def _is_from(value: object, *modules: str) -> bool:
+    return getattr(value, "__module__", None) in modules
 
 
 def _stop(status: object = None) -> NoReturn:
@@ -132,9 +166,12 @@ def _is_decoy(name: str, value: object, helpers: set[str]) -> bool:
     if _is_unittest_case(value):
         return False
     if isinstance(value, type):
-        holds_tests = any(member.lower().startswith("test") for member in dir(value))
-        return name in helpers or not holds_tests or not _is_defined_here(value)
-    return name.startswith("test") and callable(value) and (name in helpers or not _is_defined_here(value))
+        members = [member for member in dir(value) if member.lower().startswith("test")]
+        if not any(callable(getattr(value, member, None)) for member in members):
+            return True
+    elif not (name.startswith("test") and callable(value)):
+        return False
+    return name in helpers or not _is_from(value, "solution", "tests")
 
 
 def _is_unittest_case(value: object) -> bool:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import wraps
 from types import ModuleType
 from typing import Any
@@ -49,7 +50,7 @@ class _Plugin:
 
     def pytest_collection(self, session: Any) -> bool:
         collector = sys.modules["pytest"].Module.from_parent(session, path=session.path / TESTS_FILE)
-        collector.obj = self._module
+        collector._getobj = lambda: self._module  # setting `obj` would leave out its `pytestmark`
         items = list(session.genitems(collector))
         for item in items:
             found = {"request", *item._fixtureinfo.name2fixturedefs}
@@ -65,6 +66,11 @@ class _Plugin:
 
     def pytest_fixture_setup(self, fixturedef: Any) -> None:
         fixturedef.func = _without_await(fixturedef.func)
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        is_tmp_path = fixturedef.argname == "tmp_path" and fixturedef.func.__module__ == "_pytest.tmpdir"
+        if is_tmp_path and fixturedef.cached_result and (folder := fixturedef.cached_result[0]):
+            _remove_test_folder(folder)
 
     def pytest_pyfunc_call(self, pyfuncitem: Any) -> bool:
         fixtures = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
@@ -83,6 +89,17 @@ class _Plugin:
 
     def _refuse(self, cause: str) -> None:
         self.errors.append(Failure("runtime error", UNUSABLE + cause))
+
+
+def _remove_test_folder(folder: Any) -> None:
+    """pytest keeps every test's folder and a link to it, which would soon fill the scratch folder."""
+    import shutil
+
+    with suppress(OSError):
+        if not folder.cwd().is_relative_to(folder):
+            shutil.rmtree(folder)
+        for link in folder.parent.glob("*current"):
+            link.unlink()
 
 
 def _without_await(fixture: Callable[..., Any]) -> Callable[..., Any]:
