@@ -1,12 +1,14 @@
 """Turns a task's text into an engine's tokens, and the engine's tokens into the answer."""
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from operator import eq
 from typing import Any
 
+from ..schemas.errors import InputError
 from ..schemas.generation import NOT_FINITE, Draw, Likelihood, Prompt, Request, Sample, Sampling, Span
 from ..schemas.questions import Answer, Excerpt, Passage, Question, Recital, Task
 from . import stopping
@@ -15,8 +17,8 @@ from .futures import when_all
 
 
 class Answering:
-    def __init__(self, engine: Any, framing: Framing, adapter: str) -> None:
-        self._engine, self._adapter = engine, adapter
+    def __init__(self, engine: Any, framing: Framing, adapter: str, vocabulary: int | None) -> None:
+        self._engine, self._adapter, self._vocabulary = engine, adapter, vocabulary
         self._framing, self._tokenizer = framing, framing.tokenizer
 
     def submit(self, task: Task) -> Future[Any]:
@@ -31,6 +33,7 @@ class Answering:
 
     def _sample(self, draw: Draw) -> Future[Sample]:
         prompt, tokens = draw.prompt, self._tokenizer.encode(draw.prompt)
+        self._require_embeddings(tokens)
         room = min(draw.sampling.max_new_tokens, self._framing.window - len(tokens))
         request = Request(
             tokens,
@@ -77,6 +80,7 @@ class Answering:
     def _recite(self, recital: Recital) -> Future[Answer]:
         tokens, _ = self._tokenizer.document(recital.text, bos=True)
         shown, rest = tokens[: recital.prefix + 1], tokens[recital.prefix + 1 :][: recital.prefix]
+        self._require_embeddings(shown)
         ends = self._tokenizer.end_tokens(Prompt(""))
         request = Request(
             tuple(shown), 0, Sampling(0.0, 1.0, len(rest)), ends, lambda _: False, (), self._adapter
@@ -90,9 +94,21 @@ class Answering:
         return when_all([self._engine.submit(request)] if rest else [], compared)
 
     def _score(self, spans: list[Span]) -> list[Future[Likelihood]]:
+        for span in spans:
+            self._require_embeddings(span.tokens)
         adapted = [span._replace(adapter=self._adapter) for span in spans] if self._adapter else spans
         futures: list[Future[Likelihood]] = self._engine.score(adapted)
         return futures
+
+    def _require_embeddings(self, tokens: Sequence[int]) -> None:
+        """On a GPU, a token past the last embedding would break the device for the whole process."""
+        token = max(tokens, default=0)
+        if self._vocabulary and token >= self._vocabulary:
+            raise InputError(
+                f"The tokenizer makes {self._tokenizer.decode([token])!r} token {token}, and the model has "
+                f"embeddings for only {self._vocabulary} tokens. Use the tokenizer that it was trained with. "
+                "If tokens were added, save the resized embeddings too."
+            )
 
 
 def _total(logprobs: list[float]) -> float:

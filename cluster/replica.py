@@ -75,7 +75,10 @@ class Replica:
                 folder = merged_folder(needs.sole_adapter, setup.dtype)
             else:
                 folder = checkpoints.fetch(self._base, weights=True)
-            with gpu_turn(self._count_wait) if is_shared else nullcontext():
+            with (
+                gpu_turn(self._count_wait) if is_shared else nullcontext(),
+                weights.naming_damaged_file(folder),
+            ):
                 self._engine = start(folder)
         gc.freeze()
         gc.enable()
@@ -116,4 +119,11 @@ class Replica:
         if self._merged and checkpoint.identity != self._merged.identity:
             raise RunError(f"A task for {checkpoint.source} reached a replica of {self._merged.source}")
         adapter = checkpoints.fetch(checkpoint, weights=True) if checkpoint.base and not self._merged else ""
-        return Answering(self._engine, self._framing(checkpoint), adapter)
+        return Answering(self._engine, self._framing(checkpoint), adapter, self._vocabulary(checkpoint))
+
+    def _vocabulary(self, checkpoint: Checkpoint) -> int | None:
+        """Return how many tokens have an embedding, if the config says."""
+        from .engines.adapters import Adapter
+
+        size: int | None = getattr(self._framing(checkpoint).config.get_text_config(), "vocab_size", None)
+        return max(size, Adapter(checkpoint).saved_rows) if size and checkpoint.base else size

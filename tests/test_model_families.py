@@ -4,9 +4,12 @@ import base64
 import json
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 import sentencepiece
+import torch
 import transformers
+from peft import LoraConfig, get_peft_model
 from replicas import QUESTION, SIZES, answering, plain_greedy_text, plain_scores, save, small_tokenizer
 from transformers import LlamaConfig, LlamaForCausalLM, Phi3Config, Phi3ForCausalLM
 
@@ -51,6 +54,28 @@ class OwnModel(LlamaModel):
 
 class OwnForCausalLM(LlamaForCausalLM):
     config_class = OwnConfig
+"""
+# It has none of transformers' usual names, and no module for its output layer.
+UNUSUAL_CODE = """
+from torch import nn
+from transformers import PreTrainedConfig, PreTrainedModel
+from transformers.modeling_outputs import CausalLMOutput
+
+
+class UnusualConfig(PreTrainedConfig):
+    model_type = "unusual"
+
+
+class Unusual(PreTrainedModel):
+    config_class = UnusualConfig
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.words, self.mix = nn.Embedding(config.vocab_size, 16), nn.Linear(16, 16)
+        self.post_init()
+
+    def forward(self, input_ids, **options):
+        return CausalLMOutput(logits=50 * self.mix(self.words(input_ids).cumsum(1)) @ self.words.weight.T)
 """
 
 
@@ -150,6 +175,69 @@ def test_a_checkpoints_code_runs_only_when_it_is_trusted(engine):
     with answering("model", engine, trust_remote_code=True) as answer:
         assert answer(QUESTION)[0].loglikelihoods == plain_scores(model)
     assert Path("ran").exists()
+
+
+@pytest.mark.parametrize("adapter", [None, {}, {"lora_bias": True, "bias": "all"}])
+def test_own_code_that_names_no_output_layer_is_scored(adapter, monkeypatch):
+    monkeypatch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))  # for the merged model
+    folder = Path("model").resolve()
+    small_tokenizer().save_pretrained(folder)
+    (folder / "unusual.py").write_text(UNUSUAL_CODE)
+    classes = {"AutoConfig": "unusual.UnusualConfig", "AutoModelForCausalLM": "unusual.Unusual"}
+    config = {"model_type": "unusual", "vocab_size": SIZES["vocab_size"], "auto_map": classes}
+    (folder / "config.json").write_text(json.dumps(config))
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=True)
+    model = transformers.AutoModelForCausalLM.from_config(config, trust_remote_code=True)
+    model.save_pretrained(folder)
+    if adapter is not None:
+        model = get_peft_model(model, LoraConfig(target_modules=["mix"], init_lora_weights=False, **adapter))
+        model.save_pretrained(folder := Path("adapter"))
+    with answering(folder, "transformers", trust_remote_code=True) as answer:
+        assert answer(QUESTION)[0].loglikelihoods == plain_scores(model)
+
+
+def refusal(folder, task=QUESTION):
+    with pytest.raises(stagewise.InputError) as raised, answering(folder, "transformers", [task]) as answer:
+        answer(task)
+    return str(raised.value)
+
+
+def test_weights_that_do_not_fit_the_config_are_named():
+    save(LlamaForCausalLM, LlamaConfig(**SIZES), "model")
+    LlamaConfig(**SIZES | {"vocab_size": 49160}).save_pretrained("model")
+    assert "lm_head.weight has the shape (49152, 128), and the config makes it (49160, 128)" in refusal(
+        "model"
+    )
+
+
+def test_weights_under_other_names_are_named():
+    model = save(LlamaForCausalLM, LlamaConfig(**SIZES), "model")
+    Path("model/model.safetensors").unlink()
+    torch.save(model.state_dict(prefix="_orig_mod."), "model/pytorch_model.bin")
+    assert "under other names, such as _orig_mod." in refusal("model")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin"])
+@pytest.mark.parametrize("is_pointer", [False, True])
+def test_a_weight_file_that_is_not_whole_is_named(name, is_pointer):
+    model = save(LlamaForCausalLM, LlamaConfig(**SIZES), "model")
+    file = Path("model", name)
+    if not file.exists():
+        Path("model/model.safetensors").unlink()
+        torch.save(model.state_dict(), file)
+    file.write_bytes(
+        b"version https://git-lfs.github.com/spec/v1\n" if is_pointer else file.read_bytes()[:9000]
+    )
+    assert f"{name} is cut short or holds no weights" in refusal("model")
+
+
+@pytest.mark.parametrize("task", [Question("item", "Hello <tool>", (" yes",)), greedy("Hello <tool>", 2)])
+def test_a_token_that_has_no_embedding_is_named(task):
+    tokenizer = small_tokenizer()
+    tokenizer.add_tokens(["<tool>"])
+    save(LlamaForCausalLM, LlamaConfig(**SIZES), "model", tokenizer)
+    assert "'<tool>' token 49152, and the model has embeddings for only 49152" in refusal("model", task)
 
 
 def test_code_is_part_of_the_identity_only_if_it_runs(tiny_model):

@@ -15,7 +15,7 @@ from ...schemas.keys import digest
 from ...storage import checkpoints
 from ...storage.cache import model_folder
 from . import weights
-from .loading import adapt, read_model, skeleton
+from .loading import adapt, embedding_layers, read_model, skeleton
 
 # Its groups are a module's path from its layer's number on, and which of the two matrices this is.
 _PLAIN_WEIGHT = re.compile(r".*?\.(\d+\..+)\.lora_([AB])\.weight")
@@ -38,6 +38,12 @@ class Adapter:
         """The last parts of the names of the modules that it adapts."""
         matches = filter(None, map(_PLAIN_WEIGHT.fullmatch, self._tensors))
         return frozenset(match[1].rpartition(".")[2] for match in matches)
+
+    @property
+    def saved_rows(self) -> int:
+        """The most rows of a weight that it holds whole, such as embeddings with added tokens."""
+        whole = (tensor for name, tensor in self._tensors.items() if ".lora_" not in name and tensor.ndim)
+        return max(map(len, whole), default=0)
 
     def can_be_switched(self, base_config: Any, setup: Setup) -> bool:
         """Whether the engine can apply it to some requests and leave the base as it is for others."""
@@ -102,14 +108,16 @@ def merged_folder(checkpoint: Checkpoint, dtype: str) -> str:
 
 
 def _merged(base: str, adapter: str, dtype: str, trust_remote_code: bool) -> Any:
-    model = read_model(base, dtype, trust_remote_code)
+    with weights.naming_damaged_file(base):
+        model = read_model(base, dtype, trust_remote_code)
     adapted = adapt(model, adapter)
     _unshare(model)
     try:
         model = adapted.merge_and_unload()
     except (ValueError, NotImplementedError) as error:
         raise InputError(f"The adapter {adapter} cannot be merged into its base: {error}") from None
-    if torch.equal(model.get_input_embeddings().weight, model.get_output_embeddings().weight):
+    layers = embedding_layers(model)
+    if len(layers) == 2 and torch.equal(layers[0].weight, layers[1].weight):
         model.tie_weights()
     else:
         model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False

@@ -10,9 +10,9 @@ _CACHE_NAMES = ("cache", "cache_params", "past_key_values", "state")
 
 
 def output_layer(model: Any) -> Any:
-    """Some models with a tower leave it to the language model inside them."""
+    """Some models with a tower leave it to the one inside them. A checkpoint's own code may name none."""
     parts = (part for part in model.modules() if isinstance(part, PreTrainedModel))
-    return next(layer for part in parts if (layer := part.get_output_embeddings()) is not None)
+    return next((layer for part in parts if (layer := part.get_output_embeddings()) is not None), None)
 
 
 class Forward:

@@ -19,6 +19,7 @@ from transformers.pytorch_utils import Conv1D
 
 from ...schemas.errors import InputError
 from . import weights
+from .forward import output_layer
 
 
 def model_class(config: Any) -> Any:
@@ -31,14 +32,41 @@ def model_class(config: Any) -> Any:
 def read_model(folder: str, dtype: str, trust_remote_code: bool = False) -> Any:
     config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
     model, report = model_class(config).from_pretrained(
-        folder, dtype=getattr(torch, dtype), output_loading_info=True, trust_remote_code=trust_remote_code
+        folder,
+        dtype=getattr(torch, dtype),
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,  # or its error would point to a report in the actor's log
+        trust_remote_code=trust_remote_code,
     )
-    if missing := sorted(report["missing_keys"]):  # transformers would fill them with random numbers
-        raise ValueError(f"it lacks {len(missing)} weights of a causal language model, such as {missing[0]}")
+    _require_weights(report)
     for module in model.modules():
         if isinstance(module, NewGELUActivation):  # the same function in one kernel instead of eight
             module.forward = partial(torch.nn.functional.gelu, approximate="tanh")
     return model
+
+
+def _require_weights(report: dict[str, Any]) -> None:
+    """transformers fills a weight with random numbers if it is missing or has another shape."""
+    if mismatched := sorted(report["mismatched_keys"]):
+        name, saved, expected = mismatched[0]
+        raise ValueError(
+            f"its weights do not fit its config.json: {name} has the shape {tuple(saved)}, and the config "
+            f"makes it {tuple(expected)}. Use the config that was saved with these weights."
+        )
+    if missing := sorted(report["missing_keys"]):
+        cause = f"it lacks {len(missing)} weights of a causal language model, such as {missing[0]}"
+        if unknown := sorted(report["unexpected_keys"]):
+            cause += f", and has {len(unknown)} under other names, such as {unknown[0]}"
+        raise ValueError(cause)
+
+
+def embedding_layers(model: Any) -> list[Any]:
+    """Return the input embeddings and the output layer, as far as the model's code names them."""
+    try:
+        inputs = model.get_input_embeddings()
+    except NotImplementedError:
+        inputs = None
+    return [layer for layer in (inputs, output_layer(model)) if layer is not None]
 
 
 def skeleton(config: Any, trust_remote_code: bool) -> Any:
@@ -71,7 +99,7 @@ def adapt(model: Any, folder: str) -> Any:
 
 def _fit_vocabulary(model: Any, folder: str) -> None:
     """An adapter that was trained with added tokens holds embeddings of another size than its base's."""
-    layers = (model.get_input_embeddings(), model.get_output_embeddings())
+    layers = embedding_layers(model)
     names = {name.rpartition(".")[2] for name, module in model.named_modules() if module in layers}
     for name, tensor in weights.tensors(folder).items():
         is_whole = name.endswith(".weight") and ".lora_" not in name

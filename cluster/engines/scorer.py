@@ -29,8 +29,12 @@ class Scorer:
         # A recurrent layer reads the tokens in their order, so it cannot take a tree.
         self._tree = Tree(open_model) if open_model and not open_model.is_recurrent else None
         self._rope, self._frequencies = RopeScaling(model), 0
+        if self._head is None:  # the whole model runs, and its logits are the states
+            self._vocabulary = self._one_token().shape[-1]
+            return
+        self._vocabulary = len(self._head.weight)
         # Some models scale or cap what their output layer gives.
-        given = torch.linspace(-99, 99, len(self._head.weight), dtype=model.dtype, device=model.device)
+        given = torch.linspace(-99, 99, self._vocabulary, dtype=model.dtype, device=model.device)
         with self._head.register_forward_hook(lambda *_: given[None, None].clone()):
             self._head_is_last = torch.equal(self._one_token()[0, 0].float(), given.float())
 
@@ -70,7 +74,7 @@ class Scorer:
         targets = np.concatenate([span.tokens[span.start :] for span in spans])
         logprobs, greedy = np.empty(len(places)), np.empty(len(places), bool)
         distances = np.zeros(len(places))
-        pieces = -(-len(needed) * len(self._head.weight) // _LOGITS_AT_ONCE[device.type])
+        pieces = -(-len(needed) * self._vocabulary // _LOGITS_AT_ONCE[device.type])
         for some in np.array_split(np.arange(len(needed)), pieces):
             logits = self._logits(states[torch.from_numpy(needed[some]).to(device)])
             asked = np.flatnonzero((some[0] <= places) & (places <= some[-1]))
@@ -109,6 +113,8 @@ class Scorer:
         def stop(module: Any, inputs: tuple[torch.Tensor]) -> None:
             raise _Reached(inputs[0].flatten(0, -2))
 
+        if self._head is None:
+            return run().flatten(0, -2)
         with self._head.register_forward_pre_hook(stop):
             try:
                 run()
@@ -118,6 +124,8 @@ class Scorer:
         raise TypeError("the model does not call its own output layer")
 
     def _logits(self, states: torch.Tensor) -> torch.Tensor:
+        if self._head is None:
+            return states.float()
         if self._head_is_last:
             logits: torch.Tensor = self._head(states)
             return logits.float()

@@ -121,7 +121,7 @@ class TransformersEngine:
             self.progress += 1
 
         stacks = [module for module in self._model.modules() if isinstance(module, torch.nn.ModuleList)]
-        for module in (*chain(*stacks), output_layer(self._model)):
+        for module in (*chain(*stacks), output_layer(self._model) or self._model):
             module.register_forward_pre_hook(count)
 
     def _has_work(self) -> bool:

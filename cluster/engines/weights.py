@@ -1,10 +1,15 @@
 """What a checkpoint's weight files say of themselves. No weight is read."""
 
+import pickle
+import zipfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError, safe_open
 
 from ...storage.checkpoints import weight_files
 
@@ -15,11 +20,36 @@ def tensors(folder: str) -> dict[str, torch.Tensor]:
     """Return each weight by name, with its shape and dtype and without its values."""
     from transformers.modeling_utils import load_state_dict
 
-    return {
-        name: tensor
-        for file in weight_files(Path(folder))
-        for name, tensor in load_state_dict(str(file), map_location="meta").items()
-    }
+    with naming_damaged_file(folder):
+        return {
+            name: tensor
+            for file in weight_files(Path(folder))
+            for name, tensor in load_state_dict(str(file), map_location="meta").items()
+        }
+
+
+@contextmanager
+def naming_damaged_file(folder: str) -> Iterator[None]:
+    """Explain a failure by a weight file that is not whole. No library's error says which file it is."""
+    try:
+        yield
+    except Exception:
+        if file := next((file for file in weight_files(Path(folder)) if not _is_whole(file)), None):
+            raise ValueError(
+                f"{file} is cut short or holds no weights. Copy it again; in a git clone, run `git lfs pull`."
+            ) from None
+        raise
+
+
+def _is_whole(file: Path) -> bool:
+    if file.suffix == ".safetensors":
+        try:
+            with safe_open(file, "pt"):
+                return True
+        except SafetensorError:
+            return False
+    with file.open("rb") as stream:
+        return stream.read(1) == pickle.PROTO or zipfile.is_zipfile(file)  # before torch 1.6, a bare pickle
 
 
 def size(folder: str) -> int:
