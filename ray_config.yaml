@@ -1,8 +1,8 @@
 # A cluster on AWS for `ray up ray_config.yaml`. docs/clusters.md says how to run a sweep on it.
-# Before the first start:
+# Before the first start, in this folder and with Stagewise's environment active:
 #   1. Install what `ray up` needs:              pip install boto3
 #   2. Build the wheel that each node installs:  rm -rf dist && pip wheel --no-deps -w dist .
-#   3. Hand the nodes your HF_TOKEN, if any:     install -Dm600 <(echo "$HF_TOKEN") ~/.config/stagewise/hf_token
+#   3. Write your HF_TOKEN, or an empty file:    install -Dm600 <(echo "$HF_TOKEN") ~/.config/stagewise/hf_token
 #   4. Set the region, and make the two instance profiles that docs/clusters.md describes.
 cluster_name: stagewise
 max_workers: 24

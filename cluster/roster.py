@@ -91,6 +91,14 @@ class Roster:
     def lose(self, member: Member, error: Exception) -> None:
         if is_input_error(error):
             raise error
+        if member.capacity:  # one that could not start is reported once the run is sure to go on
+            cause = str(cause_of(error)).strip().partition("\n")[0]
+            _log.warning(
+                "A %s on node %.8s was lost, and is replaced: %.300s", self.role, member.post.node, cause
+            )
+        self._replace(member, error)
+
+    def _replace(self, member: Member, error: Exception) -> None:
         # A node that is taken away says nothing against its tasks, or against the model.
         is_own_fault = not self.staffing.has_lost_node(member.post)
         if is_own_fault:
@@ -152,7 +160,7 @@ class Roster:
         if fault := member.watch.fault(is_loading, self.signs.rest_seconds):
             error = WorkerLost(f"A {self.role} on node {member.post.node:.8} {fault}, and was ended.")
             _log.warning("%s", error)
-            self.lose(member, error)
+            self._replace(member, error)
         elif member.watch.is_pulse_due():
             member.watch.awaits_pulse = True
             pulse = member.post.actor.pulse.options(concurrency_group="pulse").remote(self.signs.progress)

@@ -93,7 +93,7 @@ def _join(address: str) -> None:
             socket.create_connection((parts.hostname, parts.port), timeout=5).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(
-            f"Cannot join a Ray cluster at --address {address}: {error}. "
-            "Give the address that `ray start` printed."
-        ) from None
+        message = f"Cannot join a Ray cluster at --address {address}: {error}"
+        if not isinstance(error, ray.exceptions.AuthenticationError):  # that one says how to get the token
+            message += ". Give the address that `ray start` printed."
+        raise InputError(message) from None

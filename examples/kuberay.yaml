@@ -1,4 +1,4 @@
-# A RayCluster for KubeRay 1.5 or later. KubeRay keeps Ray's token in a secret that has the cluster's name.
+# A RayCluster for KubeRay 1.6 or later. KubeRay keeps Ray's token in a secret that has the cluster's name.
 # Build two images, and name them below:
 #   from rayproject/ray:2.61.0-py314-cpu, with    uv pip install --system --torch-backend cpu '.[cluster]'
 #   from rayproject/ray:2.61.0-py314-cu130, with  uv pip install --system '.[cluster,vllm]'

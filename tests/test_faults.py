@@ -14,7 +14,7 @@ import pytest
 import ray
 from ray.cluster_utils import Cluster
 from ray.core.generated.autoscaler_pb2 import DrainNodeReason
-from support import ADD, ADD_PROBLEM, RIGHT, grade, saved_rows, survivors, wait_until, write_lines
+from support import ADD, ADD_PROBLEM, RIGHT, cli, grade, saved_rows, survivors, wait_until, write_lines
 
 import stagewise
 from stagewise import InputError, RunError
@@ -167,6 +167,21 @@ def test_bad_input_is_tried_once_and_a_failed_query_ends_no_ready_worker():
         with pytest.raises(RunError, match="no such adapter"):
             crew.ask(partial(refuse, RunError))
         assert run(crew, lambda toy: os.getpid()).result(60) == process
+
+
+def test_a_worker_that_dies_is_reported_and_replaced(caplog):
+    with toys(1, (1, 1)) as crew:
+        node, _ = start(crew)
+        first = run(crew, lambda toy: os.getpid()).result(60)
+        psutil.Process(first).kill()
+        assert run(crew, lambda toy: os.getpid()).result(60) != first
+    assert f"A toy on node {node:.8} was lost, and is replaced" in caplog.text
+
+
+def test_a_wrong_token_is_not_blamed_on_the_address(cluster, tiny_model, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "wrong")
+    done = cli("code", tiny_model, "--address", cluster.address)
+    assert done.returncode == 2 and "token" in done.stderr and "Give the address" not in done.stderr
 
 
 @pytest.fixture
