@@ -2,10 +2,12 @@
 
 import json
 import os
+import sys
 import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -15,7 +17,7 @@ from transformers import Gemma3ForCausalLM, Gemma3TextConfig, LlamaConfig, Llama
 
 import stagewise
 from stagewise.cluster import gpus
-from stagewise.cluster.engines import choice
+from stagewise.cluster.engines import choice, vllm_settings
 from stagewise.schemas.generation import Needs, Placement, Setup
 from stagewise.storage import checkpoints
 
@@ -69,6 +71,13 @@ def test_an_old_driver_is_an_error_that_names_it(nvidia_smi, monkeypatch):
         choice.device(ONE_GPU)
     assert stagewise.doctor().gpu_problem == str(error.value)
     assert choice.device(Placement(0, 1, allows_gpu=False)) == "cpu"
+
+
+def test_vllm_for_gpus_on_a_machine_with_none_is_refused_before_it_starts(monkeypatch):
+    unspecified = SimpleNamespace(device_type="", is_cpu=lambda: False)
+    monkeypatch.setitem(sys.modules, "vllm.platforms", SimpleNamespace(current_platform=unspecified))
+    with patch.dict(os.environ), pytest.raises(stagewise.InputError, match="--engine transformers"):
+        vllm_settings.engine_arguments("model", Setup("vllm", "float32"), Placement(0, 1), Needs(8))
 
 
 def test_a_gpu_that_torch_has_no_kernels_for_is_an_error(nvidia_smi, monkeypatch):

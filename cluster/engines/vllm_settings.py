@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 from typing import Any, get_args
 
+from ...schemas.errors import InputError
 from ...schemas.generation import Needs, Placement, Setup
 
 MOST_NEXT_TOKENS = 128  # that vLLM scores in one request
@@ -34,6 +35,11 @@ def engine_arguments(
     os.environ.update(_ENVIRONMENT)
     from vllm.platforms import current_platform
 
+    if not (placement.gpus or current_platform.device_type):
+        raise InputError(
+            f"The vLLM on {os.uname().nodename} is built for GPUs, and this replica has none. "
+            "Pass --engine transformers to run on the CPU."
+        )
     arguments = {
         "model": folder,
         "dtype": setup.dtype,
