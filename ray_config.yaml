@@ -5,7 +5,7 @@
 #   3. Write your HF_TOKEN, or an empty file:    install -Dm600 <(echo "$HF_TOKEN") ~/.config/stagewise/hf_token
 #   4. Set the region, and make the two instance profiles that docs/clusters.md describes.
 cluster_name: stagewise
-max_workers: 24
+max_workers: 28
 idle_timeout_minutes: 2
 upscaling_speed: 1.0
 auth_mode: token  # `ray up` makes ~/.ray/auth_token if need be, and copies it to each node

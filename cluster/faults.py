@@ -22,8 +22,10 @@ def is_loss(error: BaseException) -> bool:
 
 
 def brief(error: BaseException) -> str:
-    lines = " ".join(str(error).strip().splitlines()[:3])
-    return f"{type(error).__name__}: {lines:.600}"
+    """Return its first lines. If it quotes a traceback, the last line of that gives the cause."""
+    message, _, traceback = str(error).strip().partition("Traceback (most recent call last):")
+    lines = message.strip().splitlines()[:3] + traceback.splitlines()[-1:]
+    return f"{type(error).__name__}: {' '.join(lines):.600}"
 
 
 def explained(role: str, error: BaseException) -> StagewiseError:

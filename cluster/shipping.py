@@ -22,7 +22,8 @@ def shipping() -> dict[str, Any]:
     global _uploaded
     if embedded:
         return {}
-    job = ray.get_runtime_context().get_worker_id()
+    context = ray.get_runtime_context()
+    job = context.get_node_id(), context.get_job_id()  # every cluster numbers its jobs from one
     if _uploaded[0] != job or time.monotonic() - _uploaded[1] > _FRESH_SECONDS:
         with TemporaryDirectory() as scratch:
             found = upload_py_modules_if_needed({"py_modules": [copy_package(scratch)]}, False, scratch)

@@ -18,7 +18,9 @@ from support import ADD, cli, wait_until, write_lines
 
 import stagewise
 from stagewise.cluster import autoscaler
+from stagewise.cluster.faults import brief
 from stagewise.cluster.resources import Node, Resources
+from stagewise.cluster.shipping import shipping
 from stagewise.cluster.startup import connected, staying_local
 from stagewise.cluster.training import trials
 from stagewise.schemas.generation import Placement
@@ -88,6 +90,26 @@ def test_a_trials_process_ends_with_it_so_that_its_gpu_memory_is_free(cluster, m
     pids = [int(line.split()[1]) for line in Path(log).read_text().splitlines() if line.startswith("train")]
     assert len(set(pids)) == len(pids) == 4
     wait_until(lambda: not any(map(psutil.pid_exists, pids)), 30)
+
+
+def test_a_second_cluster_in_one_process_gets_the_package_too():
+    for _ in range(2):
+        with staying_local():
+            nodes = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
+            try:
+                ray.init(nodes.address)
+                task = ray.remote(**shipping())(lambda: "started")
+                assert ray.get(task.remote()) == "started"
+            finally:
+                ray.shutdown()
+                nodes.shutdown()
+
+
+def test_an_error_that_quotes_a_traceback_is_told_by_its_cause():
+    error = RuntimeError(
+        "No set-up.\nTraceback (most recent call last):\n  File 'a'\n    b\nOSError: disk full"
+    )
+    assert brief(error) == "RuntimeError: No set-up. OSError: disk full"
 
 
 def test_execute_spreads_over_a_cluster_with_the_same_verdicts(cluster):

@@ -143,9 +143,7 @@ def test_the_cluster_files_are_valid():
     kinds = config["available_node_types"]
     assert config["max_workers"] == sum(own.get("max_workers", 0) for own in kinds.values())
     assert kinds["gpu"]["min_workers"] == 0 and ray.__version__ in config["docker"]["image"]
-    assert all(
-        "RAY_AUTH_MODE=token" in config[f"{role}_start_ray_commands"][-1] for role in ("head", "worker")
-    )
+    assert config["auth_mode"] == "token" and "--env RAY_AUTH_MODE=token" in config["docker"]["run_options"]
     assert (
         yaml.safe_load((ROOT / "examples" / "kuberay.yaml").read_text())["spec"]["rayVersion"]
         == ray.__version__
