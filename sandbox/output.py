@@ -61,12 +61,19 @@ def _is_near_part(part: str, want: str, tolerance: float) -> bool:
         return True
     if not _near(part, want, tolerance):
         return False
-    if not _is_whole(want):
+    if not (_is_whole(want) or _are_rounded_alike(part, want, tolerance)):
         return True
-    try:  # relative to a large whole number, the tolerance would admit its neighbours
+    try:  # relative to a large whole number or sum of money, the tolerance would admit its neighbours
         return abs(Decimal(part) - Decimal(want)) <= tolerance
     except ArithmeticError:  # an exponent out of range
         return False
+
+
+def _are_rounded_alike(part: str, want: str, tolerance: float) -> bool:
+    """Whether both have the same number of decimal places, too few to show the tolerance."""
+    fraction, wanted_fraction = part.partition(".")[2], want.partition(".")[2]
+    places = len(wanted_fraction)
+    return wanted_fraction.isdigit() and len(fraction) == places and 10.0**-places > tolerance
 
 
 def _near(word: str, want: str, tolerance: float) -> bool:

@@ -316,6 +316,23 @@ def test_own_cases_tell_right_from_wrong(sandbox, fields, right, wrong):
     assert [verdict.passed for verdict in verdicts] == [True, False], verdicts
 
 
+@pytest.mark.parametrize(
+    ("expected", "printed", "passes"),
+    [
+        ("1234567.89", "1234567.00", False),
+        ("1234567.89", "1234567.90", False),
+        ("1234567.89", "1234567.8900000001", True),
+        ("2500000.0", "2500000.0004", True),
+        ("1234567.890123", "1234567.890456", True),
+    ],
+)
+def test_numbers_that_are_rounded_alike_must_agree(sandbox, expected, printed, passes):
+    problem = read_problem(
+        Row("row", {"prompt": "Sum.", "test_cases": [{"input": "", "output": expected}]}), 0
+    )
+    assert grade(sandbox, f"print({printed!r})", problem).passed == passes
+
+
 def test_an_entry_point_s_input_must_be_a_list_of_arguments():
     fields = {"prompt": "Write f.", "entry_point": "f", "test_cases": [{"input": {"n": 4}, "output": 8}]}
     with pytest.raises(InputError, match="row: each input must be a list of the arguments of f"):
