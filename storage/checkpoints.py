@@ -9,10 +9,10 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from ..schemas.errors import InputError, RunError
+from ..schemas.errors import InputError
 from ..schemas.generation import Checkpoint
 from ..schemas.keys import digest
-from . import mirror
+from . import hub, mirror
 from .fingerprints import fingerprint
 from .listing import children
 from .streams import explaining, open_bytes
@@ -64,7 +64,9 @@ def fetch(checkpoint: Checkpoint, *, weights: bool) -> str:
         return _folder(checkpoint, identity, weights)
     descriptions = _descriptions(checkpoint.trust_remote_code)
     for pattern in _WEIGHTS:
-        folder = _download(checkpoint.source, identity, [*descriptions, pattern] if weights else descriptions)
+        folder = hub.download(
+            checkpoint.source, identity, [*descriptions, pattern] if weights else descriptions
+        )
         if not weights or any(Path(folder).glob(pattern)):
             return folder
     raise InputError(f"{checkpoint.source} has no weights in safetensors or PyTorch format")
@@ -99,10 +101,10 @@ def _in_folder(source: str, trust_remote_code: bool) -> tuple[Checkpoint, str | 
 
 def _on_hub(model: str, trust_remote_code: bool) -> tuple[Checkpoint, str | None]:
     name, _, revision = model.partition("@")
-    config = _hub_config(name, revision or None)
+    config = hub.first_file(name, revision or None, (_CONFIG, ADAPTER_CONFIG))
     commit = config.parent.name
     runs_code = trust_remote_code and _names_code(
-        children(_download(name, commit, ["*config.json"])).values()
+        children(hub.download(name, commit, ["*config.json"])).values()
     )
     found = Checkpoint(name, commit, False, trust_remote_code=runs_code)
     return found, str(config) if config.name == ADAPTER_CONFIG else None
@@ -135,41 +137,6 @@ def _folder(checkpoint: Checkpoint, identity: str, weights: bool) -> str:
         )
     wanted = {name: path for name, path in files.items() if weights or not _matches(name, _WEIGHTS)}
     return mirror.fetch(identity, wanted) if "://" in source else source
-
-
-def _hub_config(name: str, revision: str | None) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    errors = []
-    for file in (_CONFIG, ADAPTER_CONFIG):
-        try:
-            return Path(hf_hub_download(name, file, revision=revision))
-        except Exception as error:  # the hub's client raises its HTTP library's errors too
-            errors.append(error.__cause__ or error)
-    status = getattr(getattr(errors[0], "response", None), "status_code", None)
-    cause = f"the hub answers {status}" if status else "it is not in the cache, and no hub has it in reach"
-    raise InputError(
-        f"Cannot find the model {name}{f' at {revision}' if revision else ''}: there is no such folder, and "
-        f"{cause}. Check the spelling; for a private or gated model, run `hf auth login`."
-    )
-
-
-def _download(name: str, commit: str, patterns: list[str]) -> str:
-    from huggingface_hub import snapshot_download
-
-    for offline in (False, True):
-        try:
-            return snapshot_download(
-                name,
-                revision=commit,
-                allow_patterns=patterns,
-                ignore_patterns=["[!1]*/*", "consolidated*"],  # of its subfolders, only 1_Pooling
-                local_files_only=offline,
-            )
-        except Exception as error:
-            if not offline:
-                cause = str(error).strip().partition("\n")[0]
-    raise RunError(f"Cannot download {name} to {os.uname().nodename}: {cause}")
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

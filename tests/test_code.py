@@ -143,6 +143,20 @@ def test_a_misspelt_model_gets_one_clear_message(server):
     assert not Path("stagewise-runs").exists()
 
 
+def test_the_hub_is_reached_with_the_long_timeout_that_its_mirrors_advise(server):
+    done = cli("code", "someone/no-such-model", HF_ENDPOINT=server, HF_HUB_ETAG_TIMEOUT="1500000000")
+    assert "the hub answers 404" in done.stderr
+
+
+def test_a_fault_of_the_hubs_client_is_named(monkeypatch):
+    def fail(*arguments, **options):
+        raise PermissionError("the cache is read-only")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fail)
+    with pytest.raises(stagewise.InputError, match="PermissionError: the cache is read-only"):
+        stagewise.code("someone/model")
+
+
 def test_damaged_weights_get_one_clear_message(save_tiny_model):
     os.truncate(save_tiny_model(Path("model")) / "model.safetensors", 5000)
     with pytest.raises(stagewise.InputError, match="Cannot load the model"):
