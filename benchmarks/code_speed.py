@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import STAGEWISE, confined, timed
+from common import STAGEWISE, confined, forking, timed
 
 
 def main() -> None:
@@ -28,9 +28,9 @@ def main() -> None:
         print(f"stagewise code: {ours.seconds:.1f} s\n{ours.output}", flush=True)
         settings = given.model, given.problems, given.n, given.temperature, given.max_new_tokens
         sampling = timed([sys.executable, Path(__file__).with_name("plain_generate.py"), *settings, folder])
-        peer = STAGEWISE.with_name("evaluate_functional_correctness")
+        peer = forking(STAGEWISE.with_name("evaluate_functional_correctness"))
         testing = timed(
-            confined([peer, folder / "samples.jsonl", "--problem_file", folder / "problems.jsonl"], folder)
+            confined([*peer, folder / "samples.jsonl", "--problem_file", folder / "problems.jsonl"], folder)
         )
     print(
         f"generate: {sampling.seconds:.1f} s; human-eval: {testing.seconds:.1f} s; "

@@ -47,6 +47,17 @@ def confined(command: Sequence[object], writable: Path) -> list[object]:
     return ["bwrap", *walls, "--bind", writable, writable, *home, *command]
 
 
+def forking(script: Path) -> list[object]:
+    """human-eval and evalplus were written for `fork`, which is no longer multiprocessing's default."""
+    start = "import multiprocessing, runpy, sys; multiprocessing.set_start_method('fork'); sys.argv.pop(0); "
+    return [
+        script.with_name("python"),
+        "-c",
+        start + "runpy.run_path(sys.argv[0], run_name='__main__')",
+        script,
+    ]
+
+
 def read_lines(path: Path) -> list[dict[str, Any]]:
     with gzip.open(path) if path.suffix == ".gz" else path.open() as file:
         return [json.loads(line) for line in file]

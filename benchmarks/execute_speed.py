@@ -13,7 +13,7 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
-from common import DATA, STAGEWISE, Timing, confined, read_lines, timed, write_lines
+from common import DATA, STAGEWISE, Timing, confined, forking, read_lines, timed, write_lines
 
 import stagewise
 
@@ -39,7 +39,7 @@ def against_human_eval(name: str, samples: Path, peers: Path) -> None:
     started = time.perf_counter()
     stagewise.execute(samples, out=tempfile.mkdtemp(dir=folder), quiet=True)
     through_api = time.perf_counter() - started
-    command = [peers / "bin" / "evaluate_functional_correctness", samples, "--n_workers"]
+    command = [*forking(peers / "bin" / "evaluate_functional_correctness"), samples, "--n_workers"]
     peer = min(timed(confined([*command, count], folder)).seconds for count in (CORES, 2 * CORES))
     loop = [sys.executable, "-S", Path(__file__).resolve().with_name("bare_fork.py"), HUMANEVAL, samples]
     bare = timed(confined(loop, folder)).seconds
@@ -95,7 +95,7 @@ def evalplus(folder: Path, peers: Path) -> None:
             ),
         )
         seconds = ours(samples, "--benchmark", problems, environment=environment).seconds
-        command = [peers / "bin" / "evalplus.evaluate", "humaneval", "--samples", samples]
+        command = [*forking(peers / "bin" / "evalplus.evaluate"), "humaneval", "--samples", samples]
         peer = timed(confined([*command, "--parallel", CORES], folder), environment).seconds
         print(
             f"HumanEval+, {len(rows)} samples of {name}, {'warm' if number else 'cold'} caches: "
