@@ -6,6 +6,8 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+from ..schemas.errors import first_line
+
 _NONE_FOUND = 6  # nvidia-smi's exit status where the driver works and this process was given no GPU
 _NVIDIA, _DISPLAY_CONTROLLER = "0x10de", "0x03"  # a PCI vendor and a PCI class
 
@@ -21,7 +23,7 @@ def driver_problem() -> str | None:
     query = _query()
     if query is None or query.returncode in (0, _NONE_FOUND):
         return None
-    cause = _first_line(query.stdout + query.stderr)
+    cause = first_line(query.stdout + query.stderr)
     return f"nvidia-smi says: {cause}" if "mismatch" in cause or _has_card() else None
 
 
@@ -34,7 +36,7 @@ def torch_problem() -> str | None:
     try:
         torch.cuda.init()  # type: ignore[no-untyped-call]
     except (RuntimeError, AssertionError) as error:  # the latter from a build for CPUs
-        return f"torch {torch.__version__} says: {_first_line(str(error))}"
+        return f"torch {torch.__version__} says: {first_line(error)}"
     major, minor = torch.cuda.get_device_capability()
     built_for = [int(arch[3:].rstrip("af")) for arch in torch.cuda.get_arch_list() if arch.startswith("sm_")]
     if 10 * major + minor < min(built_for, default=0):
@@ -67,7 +69,3 @@ def _has_card() -> bool:
         and (device / "class").read_text().startswith(_DISPLAY_CONTROLLER)
         for device in Path("/sys/bus/pci/devices").glob("*")
     )
-
-
-def _first_line(text: str) -> str:
-    return text.strip().partition("\n")[0]

@@ -10,7 +10,7 @@ from typing import Any
 
 import ray
 
-from ..schemas.errors import WorkerLost
+from ..schemas.errors import WorkerLost, first_line
 from .faults import ATTEMPTS, brief, cause_of, is_input_error
 from .members import Member
 from .quarantine import Post
@@ -92,7 +92,7 @@ class Roster:
         if is_input_error(error):
             raise error
         if member.capacity:  # one that could not start is reported once the run is sure to go on
-            cause = str(cause_of(error)).strip().partition("\n")[0]
+            cause = first_line(cause_of(error))
             _log.warning(
                 "A %s on node %.8s was lost, and is replaced: %.300s", self.role, member.post.node, cause
             )

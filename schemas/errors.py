@@ -71,6 +71,10 @@ def explaining_shortages() -> Iterator[None]:
         raise
 
 
+def first_line(message: object) -> str:
+    return str(message).strip().partition("\n")[0]
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
         return True

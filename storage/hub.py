@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..schemas.errors import InputError, RunError
+from ..schemas.errors import InputError, RunError, first_line
 
 # Some mirrors advise an HF_HUB_ETAG_TIMEOUT of decades, and httpcore2 cannot connect with one above 24 days.
 _LONGEST_TIMEOUT_SECONDS = 86_400
@@ -39,7 +39,7 @@ def download(name: str, commit: str, patterns: list[str]) -> str:
             return folder
         except Exception as error:
             if not offline:
-                cause = _first_line(error)
+                cause = first_line(error)
     raise RunError(f"Cannot download {name} to {os.uname().nodename}: {cause}")
 
 
@@ -59,8 +59,4 @@ def _cause(error: Exception) -> str:
         return f"the hub answers {status}"
     if isinstance(error, LocalEntryNotFoundError):
         return "it is not in the cache, and no hub has it in reach"
-    return f"the hub's client says {type(error).__name__}: {_first_line(error).rstrip('.')}"
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+    return f"the hub's client says {type(error).__name__}: {first_line(error).rstrip('.')}"
