@@ -5,6 +5,7 @@ import os
 import sys
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from ..schemas.errors import InputError
@@ -33,6 +34,11 @@ def view(packages: tuple[str, ...]) -> View:
         hidden += glob.glob(f"{glob.escape(folder)}/python*/*-packages")
     folders: dict[str, str] = {}
     preload: list[str] = []
+    # Slim images have no time zone files, and zoneinfo then reads this package.
+    if (tzdata := find_spec("tzdata")) and tzdata.origin:
+        tzdata_folder = Path(tzdata.origin).parent
+        visible.append(str(tzdata_folder))
+        folders["tzdata"] = str(tzdata_folder.parent)
     for declared, entry in _installed(packages):
         visible.append(str(entry))
         name = entry.name.partition(".")[0]

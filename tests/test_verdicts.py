@@ -90,6 +90,7 @@ def test_each_failure_gets_its_kind_and_reason(sandbox, program, kind, reason):
         "import os; assert 'add' in open(__file__).read() and os.path.dirname(__file__) == os.getcwd()",
         "import warnings\nwith warnings.catch_warnings(record=True) as seen: warnings.warn('x')\nassert seen",
         "import zoneinfo; zoneinfo.ZoneInfo('Asia/Shanghai')",
+        "from zoneinfo import *; reset_tzpath([]); ZoneInfo('Europe/Paris')",  # as on a slim image
         "if __name__ == '__main__':\n    input()",
         "import os; os.write = os._exit = None",
     ],
