@@ -7,7 +7,7 @@ COMMA := ,
 # vLLM needs an older torch and numpy, so it has pins of its own.
 CONSTRAINTS := $(if $(findstring vllm,$(EXTRAS)),constraints-vllm.txt,constraints.txt)
 UV := $(or $(shell uv --version >/dev/null 2>&1 && command -v uv),build/uv/bin/uv)
-FOLDERS := cli cluster evaluators report sandbox schemas storage
+FOLDERS := cli commands runner cluster models evaluators sandbox report storage schemas
 
 .PHONY: run test lint install constraints schema
 
@@ -18,13 +18,14 @@ run: install  ## a small real HumanEval run
 test: install
 	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-# mypy cannot follow package-dir, so it gets the package as it is installed, made of links.
+# mypy and import-linter cannot follow package-dir, so they get the package as it is installed, made of links.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/lint && mkdir -p build/lint/stagewise
 	ln -sr api/*.py $(FOLDERS) build/lint/stagewise/
 	MYPYPATH=build/lint $(BIN)/mypy --strict -p stagewise
+	cd build/lint && PYTHONPATH=. $(abspath $(BIN))/lint-imports --config ../../pyproject.toml --no-cache
 
 schema: install
 	$(BIN)/python -m stagewise.schemas.plan_schema >docs/plan.schema.json

@@ -85,7 +85,7 @@ def _signature(kind: Any) -> Signature:
 @_takes(CodeSettings)
 def code(settings: CodeSettings) -> CodeResult:
     """Sample completions from a model, test them in sandboxes, and report pass@k."""
-    from .cluster.code import run
+    from .commands.code import run
 
     return run(settings)
 
@@ -93,7 +93,7 @@ def code(settings: CodeSettings) -> CodeResult:
 @_takes(ExecuteSettings)
 def execute(settings: ExecuteSettings) -> CodeResult:
     """Test samples that were made elsewhere, and report pass@k."""
-    from .cluster.execute import run
+    from .commands.execute import run
 
     return run(settings)
 
@@ -101,7 +101,7 @@ def execute(settings: ExecuteSettings) -> CodeResult:
 @_takes(PerplexitySettings)
 def perplexity(settings: PerplexitySettings) -> Result:
     """Score a corpus: cross-entropy, perplexity and bits per byte."""
-    from .cluster.perplexity import run
+    from .commands.perplexity import run
 
     return run(settings)
 
@@ -109,7 +109,7 @@ def perplexity(settings: PerplexitySettings) -> Result:
 @_takes(ClozeSettings)
 def cloze(settings: ClozeSettings) -> Result:
     """Measure how often a model fills in a last word or a blank."""
-    from .cluster.cloze import run
+    from .commands.cloze import run
 
     return run(settings)
 
@@ -117,7 +117,7 @@ def cloze(settings: ClozeSettings) -> Result:
 @_takes(BenchSettings)
 def bench(settings: BenchSettings) -> Result:
     """Score a model on your own multiple-choice or open questions."""
-    from .cluster.bench import run
+    from .commands.bench import run
 
     return run(settings)
 
@@ -125,7 +125,7 @@ def bench(settings: BenchSettings) -> Result:
 @_takes(SimilaritySettings)
 def similarity(settings: SimilaritySettings) -> Result:
     """Score predictions against references, as text or as code."""
-    from .cluster.similarity import run
+    from .commands.similarity import run
 
     return run(settings)
 
@@ -133,7 +133,7 @@ def similarity(settings: SimilaritySettings) -> Result:
 @_takes(ScalingSettings)
 def scaling(settings: ScalingSettings) -> Result:
     """Fit a scaling law to a table of runs, and say whether more data would help."""
-    from .cluster.scaling import run
+    from .commands.scaling import run
 
     return run(settings)
 
@@ -141,7 +141,7 @@ def scaling(settings: ScalingSettings) -> Result:
 @_takes(ScalingStudySettings)
 def scaling_study(settings: ScalingStudySettings) -> Result:
     """Train on nested subsets of a corpus, and say whether more data would help."""
-    from .cluster.scaling_study import run
+    from .commands.scaling_study import run
 
     return run(settings)
 
@@ -149,7 +149,7 @@ def scaling_study(settings: ScalingStudySettings) -> Result:
 @_takes(PruneSettings)
 def prune(settings: PruneSettings) -> Result:
     """Score the documents of a corpus, and keep the useful ones."""
-    from .cluster.prune import run
+    from .commands.prune import run
 
     return run(settings)
 
@@ -157,7 +157,7 @@ def prune(settings: PruneSettings) -> Result:
 @_takes(PruneStudySettings)
 def prune_study(settings: PruneStudySettings) -> Result:
     """Train on pruned sets, and say how much of a corpus is redundant."""
-    from .cluster.prune_study import run
+    from .commands.prune_study import run
 
     return run(settings)
 
@@ -165,7 +165,7 @@ def prune_study(settings: PruneStudySettings) -> Result:
 @_takes(OverlapSettings)
 def overlap(settings: OverlapSettings) -> Result:
     """Find a benchmark's items in a training corpus."""
-    from .cluster.overlap import run
+    from .commands.overlap import run
 
     return run(settings)
 
@@ -173,7 +173,7 @@ def overlap(settings: OverlapSettings) -> Result:
 @_takes(SelectSettings)
 def select(settings: SelectSettings) -> Result:
     """Rank base models for a task, a data size and a compute budget."""
-    from .cluster.select import run
+    from .commands.select import run
 
     return run(settings)
 
@@ -181,7 +181,7 @@ def select(settings: SelectSettings) -> Result:
 @_takes(SweepSettings)
 def run(settings: SweepSettings) -> Result:
     """Run a plan's models and evaluations, or what of them is still missing."""
-    from .cluster.sweep.run import run
+    from .commands.sweep.run import run
 
     return run(settings)
 
@@ -189,7 +189,7 @@ def run(settings: SweepSettings) -> Result:
 @_takes(StatusSettings)
 def status(settings: StatusSettings) -> Result:
     """Show a run's progress, rates and failures, from its folder alone."""
-    from .cluster.sweep.status import run
+    from .commands.status import run
 
     return run(settings)
 
@@ -197,7 +197,7 @@ def status(settings: StatusSettings) -> Result:
 @_takes(InitSettings)
 def init(settings: InitSettings) -> Result:
     """Write a commented starter plan."""
-    from .cluster.sweep.init import run
+    from .commands.init import run
 
     return run(settings)
 
@@ -205,7 +205,7 @@ def init(settings: InitSettings) -> Result:
 @_takes(CompareSettings)
 def compare(settings: CompareSettings) -> Result:
     """Say whether one run is better than another, and list the items that flipped."""
-    from .cluster.verdicts.compare import run
+    from .commands.compare import run
 
     return run(settings)
 
@@ -213,7 +213,7 @@ def compare(settings: CompareSettings) -> Result:
 @_takes(ReportSettings)
 def report(settings: ReportSettings) -> Result:
     """Write one file that says whether each stage helped."""
-    from .cluster.verdicts.report import run
+    from .commands.report import run
 
     return run(settings)
 
@@ -222,7 +222,7 @@ def pair_similarity(
     prediction: str, references: str | Sequence[str], metric: str, language: str | None = None
 ) -> float:
     """Return one prediction's score, as `similarity` gives it in an item line."""
-    from .evaluators.similarity.scoring import score_pair
+    from .evaluators.metrics.similarity.scoring import score_pair
 
     others = [references] if isinstance(references, str) else references
     return score_pair((prediction, *others), metric, language)
@@ -230,6 +230,6 @@ def pair_similarity(
 
 def doctor() -> Diagnosis:
     """Check the sandbox's isolation, the GPUs and the installed versions."""
-    from .cluster.doctor import run
+    from .commands.doctor import run
 
     return run()

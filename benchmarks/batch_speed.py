@@ -15,8 +15,8 @@ from unittest.mock import patch
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from stagewise.cluster.engines import transformers_engine
-from stagewise.schemas.generation import Request, Sampling, Span
+from stagewise.models.local.engines import transformers_engine
+from stagewise.schemas.generation import Sampling, Span, TokenRequest
 
 TEXTS, PLAIN_TEXTS, NEW_TOKENS, LONGEST = 128, 3, 64, 1024
 SMALL = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 24, "num_attention_heads": 8}
@@ -69,7 +69,9 @@ def compare(family: str, device: str, dtype: str) -> None:
 
     def generate(count: int) -> list:
         sampling = Sampling(0, 1, NEW_TOKENS)
-        requests = [Request(text, 0, sampling, frozenset(), lambda _: False, ()) for text in first(count)]
+        requests = [
+            TokenRequest(text, 0, sampling, frozenset(), lambda _: False, ()) for text in first(count)
+        ]
         return [future.result() for future in list(map(engine.submit, requests))]
 
     def score(count: int) -> list:

@@ -136,9 +136,9 @@ def share(folder: Path, peers: Path) -> None:
     """The engine's arithmetic a second, without start-up, over the best that a square product reaches."""
     import torch
 
-    from stagewise.cluster.engines.transformers_engine import TransformersEngine
-    from stagewise.cluster.framing import Framing
-    from stagewise.schemas.questions import Excerpt, Windows
+    from stagewise.models.local.engines.transformers_engine import TransformersEngine
+    from stagewise.models.local.framing import Framing
+    from stagewise.schemas.requests import PerplexityRequest, Windows
     from stagewise.storage import checkpoints
 
     checkpoint, square, best = checkpoints.find("gpt2"), torch.randn(2048, 2048), 0.0
@@ -152,7 +152,7 @@ def share(folder: Path, peers: Path) -> None:
         best = max(best, 2 * 2048**3 / (time.perf_counter() - started))
     framing, windows = Framing(checkpoint), Windows(1024, 1024, bos=True)
     texts = [row["text"] for row in read_lines(TEXT / "c4_sample.jsonl")[100:140]]
-    spans = [span for text in texts for span in framing.spans(Excerpt(text, windows))[0]]
+    spans = [span for text in texts for span in framing.spans(PerplexityRequest(text, windows))[0]]
     engine = TransformersEngine(checkpoints.fetch(checkpoint, weights=True), "float32", "cpu", 1024)
     started = time.perf_counter()
     scored = sum(len(future.result().logprobs) for future in engine.score(spans))

@@ -21,7 +21,7 @@ def ours(metric: str, language: str) -> Calls:
     """The whole file's time includes the scores of each pair, and the intervals."""
     import stagewise
 
-    for name in ("cluster.similarity", f"evaluators.similarity.{MODULES.get(metric, metric)}"):
+    for name in ("commands.similarity", f"evaluators.metrics.similarity.{MODULES.get(metric, metric)}"):
         import_module(f"stagewise.{name}")
     stagewise.similarity([{"prediction": "", "reference": ""}] * 2, metrics="chrf")
     given = language if metric in ("codebleu", "ruby") else None

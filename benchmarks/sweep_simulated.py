@@ -112,7 +112,8 @@ def one_run(samples, replicas, rate):
     import pyarrow.dataset
     import ray
 
-    from stagewise.cluster import replica_crew, sandbox_crew, shipping
+    from stagewise.cluster import replica_pool, shipping
+    from stagewise.cluster import sandbox_pool as sandbox_pool
     from stagewise.cluster.startup import staying_local
 
     with tempfile.TemporaryDirectory() as folder:
@@ -121,8 +122,8 @@ def one_run(samples, replicas, rate):
         for name in ("config.json", "model.safetensors"):
             Path("model", name).touch()
         seconds = ROWS * replicas / rate
-        replica_crew.Replica = lambda *given: SimulatedReplica(seconds, folder, replicas, *given)
-        sandbox_crew._node_sandbox, shipping.embedded = SimulatedSandbox, True
+        replica_pool.Replica = lambda *given: SimulatedReplica(seconds, folder, replicas, *given)
+        sandbox_pool._node_sandbox, shipping.embedded = SimulatedSandbox, True
         plan = {"models": "./model", "replicas": replicas, "sandboxes": 4, "out": "run"}
         Path("plan.yaml").write_text(
             json.dumps(plan | {"evaluations": {"code": {"n": -(-samples // PROBLEMS)}}})

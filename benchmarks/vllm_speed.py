@@ -11,12 +11,12 @@ from tempfile import mkdtemp
 
 from common import timed
 
-from stagewise.cluster import stopping
-from stagewise.cluster.engines.vllm_settings import engine_arguments
-from stagewise.cluster.session import Session
-from stagewise.evaluators.code.benchmark import Benchmark
-from stagewise.evaluators.code.prompts import prompt_for
-from stagewise.schemas.generation import Draw, Needs, Placement, Prompt, Sampling, Setup
+from stagewise.evaluators.tasks.code.benchmark import Benchmark
+from stagewise.evaluators.tasks.code.prompts import prompt_for
+from stagewise.models.local import stopping
+from stagewise.models.local.engines.vllm_settings import engine_arguments
+from stagewise.runner.replica_model import open_model
+from stagewise.schemas.generation import Needs, Placement, Prompt, SampleRequest, Sampling, Setup
 from stagewise.schemas.settings.shared import ModelSettings
 from stagewise.storage import checkpoints
 from stagewise.storage.benchmarks import read_benchmark
@@ -29,13 +29,13 @@ def replica(model: str, prompts: list[Prompt], seeds: list[int], n: int) -> floa
     settings = ModelSettings(
         model=model, replicas=1, engine="vllm", dtype="float32", out=mkdtemp(), quiet=True
     )
-    with Session(settings, chat=False) as session:
+    with open_model(settings.model_options(chat=False), settings.run_options) as replica_model:
         draws = [
-            Draw(prompt, SAMPLING, seed + i)
+            SampleRequest(prompt, SAMPLING, seed + i)
             for prompt, seed in zip(prompts, seeds, strict=True)
             for i in range(n)
         ]
-        crew = session.load(draws, len(draws))
+        crew = replica_model.load(draws, len(draws))
         started = time.perf_counter()
         tokens = sum(future.result().tokens for future in [crew.submit(draw) for draw in draws])
         return tokens / (time.perf_counter() - started)

@@ -1,1 +1,1 @@
-"""Where the work runs: Ray, replicas, engines and sandbox actors."""
+"""Everything that uses Ray: connecting, actor pools, autoscaling, Ray Data and Ray tasks."""

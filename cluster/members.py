@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .host import BEGUN_SHARE
+from .actor import BEGUN_SHARE
 from .quarantine import Post
 from .stalls import StallWatch
 

@@ -10,7 +10,18 @@ from typing import Any
 import ray
 from ray._private.runtime_env.py_modules import upload_py_modules_if_needed
 
-_PARTS = ("cli", "cluster", "evaluators", "report", "sandbox", "schemas", "storage")
+_PARTS = (
+    "cli",
+    "commands",
+    "runner",
+    "cluster",
+    "models",
+    "evaluators",
+    "sandbox",
+    "report",
+    "storage",
+    "schemas",
+)
 _FRESH_SECONDS = 120  # Ray keeps an upload that nothing uses for ten minutes
 
 embedded = False  # the workers then import these very files

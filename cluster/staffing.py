@@ -11,7 +11,7 @@ from ray.util.placement_group import placement_group, placement_group_table, rem
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from . import autoscaler
-from .host import Host
+from .actor import Host
 from .quarantine import Post, Quarantine
 from .resources import ACTOR_CPUS, Resources, alive_nodes
 from .shipping import shipping

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from ..schemas.errors import RunError
 from ..schemas.grading import Cache, Limits, Program, Verdict
+from ..storage.cache import DiskCache
 from .isolation import FILE_LAYERS, Isolation, establish
 from .judge import Judge, Run
 from .keeper import JailFault, Job, Keeper, Outcome
@@ -137,3 +138,8 @@ class LocalSandbox:
                 future.set_exception(error)
         for keeper in jails.values():
             keeper.close()
+
+
+def local_sandbox(limits: Limits, workers: int | None) -> LocalSandbox:
+    """Return a sandbox that keeps the outputs of reference solutions in this user's cache."""
+    return LocalSandbox(limits, workers, DiskCache("outputs"))

@@ -53,7 +53,7 @@ class Prompt:
     bos: bool | None = None  # for plain text; None leaves it to the tokenizer
 
 
-class Draw(NamedTuple):
+class SampleRequest(NamedTuple):
     """One sample to make."""
 
     prompt: Prompt
@@ -67,7 +67,7 @@ class Sample(NamedTuple):
     truncated: bool  # it ran into the token limit
 
 
-class Request(NamedTuple):
+class TokenRequest(NamedTuple):
     """A draw as an engine sees it."""
 
     prompt: tuple[int, ...]
@@ -119,7 +119,7 @@ class Needs:
         return replace(self, rank=max(self.rank, other.rank), targets=self.targets | other.targets)
 
 
-class Engine(Worker[Request, list[int]], Protocol):
+class Engine(Worker[TokenRequest, list[int]], Protocol):
     """Answers a request with the new tokens, the end token among them if one came."""
 
     def score(self, spans: Sequence[Span]) -> list[Future[Likelihood]]:

@@ -1,7 +1,7 @@
 """Trials: what is trained, how, and what comes of it."""
 
 from dataclasses import dataclass, field, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .conversations import Turns
 from .generation import Checkpoint
@@ -64,3 +64,20 @@ class Outcome(NamedTuple):
     trained: int  # tokens, with repeats
     nats: list[float]  # for each held-out document, and then each training one if asked
     counts: list[int]  # the tokens that those are over
+
+
+@dataclass(frozen=True)
+class Lessons:
+    training: list[Lesson]
+    held_out: list[Lesson]
+    removed: list[str]  # the names of held-out documents that occur in training
+    key: str
+
+    def details(self) -> dict[str, Any]:
+        return {"held_out": {"documents": len(self.held_out), "removed": self.removed}}
+
+    def note(self) -> str:
+        return (
+            f"{len(self.training):,} documents for training and {len(self.held_out):,} held out; "
+            f"{len(self.removed):,} more were taken out of the held-out set because they occur in training."
+        )

@@ -14,12 +14,12 @@ class Promise[Answer](Protocol):
     def result(self) -> Answer: ...
 
 
-class Worker[Task, Answer](Protocol):
+class Worker[Request, Answer](Protocol):
     @property
     def capacity(self) -> int:
         """How many tasks in flight keep it busy."""
 
-    def submit(self, task: Task, /) -> Promise[Answer]: ...
+    def submit(self, task: Request, /) -> Promise[Answer]: ...
 
     def close(self) -> None:
         """Stop at once. Tasks in flight may never be answered."""

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Any
 
-from ..schemas.questions import Answer
+from ..schemas.requests import Answer
 from .run_folder import RunFolder
 
 

@@ -10,9 +10,9 @@ import torch
 from support import SMALL
 from transformers import AutoTokenizer
 
-from stagewise.cluster.replica import Replica
+from stagewise.models.local.replica import Replica
 from stagewise.schemas.generation import Placement, Setup
-from stagewise.schemas.questions import Question
+from stagewise.schemas.requests import Question
 from stagewise.storage import checkpoints
 
 # vLLM's CPU build needs heads of 64 features. Large weights make every difference show in the scores.

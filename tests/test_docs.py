@@ -15,7 +15,7 @@ from support import ROOT, write_lines
 import stagewise
 from stagewise import _commands
 from stagewise.cli.main import invoke
-from stagewise.cluster.sweep.planning import read_plan
+from stagewise.commands.sweep.planning import read_plan
 from stagewise.schemas.settings.checking import checked
 from stagewise.schemas.settings.sweeps import SweepSettings
 

@@ -13,7 +13,18 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-LAYERS = {"schemas": 0, "storage": 1, "sandbox": 1, "evaluators": 1, "report": 2, "cluster": 3, "cli": 4}
+LAYERS = {
+    "schemas": 0,
+    "storage": 1,
+    "sandbox": 1,
+    "evaluators": 1,
+    "report": 2,
+    "models": 3,
+    "cluster": 4,
+    "runner": 5,
+    "commands": 6,
+    "cli": 7,
+}
 
 
 def imports(file):

@@ -10,8 +10,8 @@ from ...schemas.examples import Example, whole_text
 from ...schemas.keys import text_key
 from ...schemas.problems import Problem
 from ...schemas.rows import Row
-from ..capability.choices import read_choices
-from ..capability.layouts import Item, read_question
+from ..tasks.questions.choices import read_choices
+from ..tasks.questions.layouts import Item, read_question
 from . import letters
 from .leaks import SHORTEST, SHORTEST_QUESTION, Answer
 from .stock_words import own_length

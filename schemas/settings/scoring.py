@@ -16,6 +16,7 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from ..grading import Limits
+from ..options import SandboxOptions
 from .shared import CONFIG, CorpusSettings, Location, ModelSettings, Names, Pool, RunSettings, listed
 
 
@@ -78,8 +79,9 @@ class GradingSettings(MetricSettings, RunSettings):
     )
 
     @property
-    def limits(self) -> Limits:
-        return Limits(self.timeout, self.memory, tuple(sorted(self.packages)))
+    def sandbox_options(self) -> SandboxOptions:
+        limits = Limits(self.timeout, self.memory, tuple(sorted(self.packages)))
+        return SandboxOptions(limits, self.workers, self.sandboxes)
 
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)

@@ -17,7 +17,9 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from .. import encodings
+from ..generation import Setup
 from ..numbers import quantity
+from ..options import ModelOptions, RunOptions
 
 CONFIG = ConfigDict(extra="forbid", defer_build=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -93,6 +95,10 @@ class FileSettings:
 class RunSettings(FileSettings):
     address: str | None = Field(default=None, description="Ray cluster to run on: HOST:PORT, or auto.")
 
+    @property
+    def run_options(self) -> RunOptions:
+        return RunOptions(self.out, self.items, self.address, self.quiet)
+
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
 class CorpusSettings:
@@ -133,3 +139,9 @@ class ModelSettings(CheckpointSettings):
     engine_args: Annotated[dict[str, Any], BeforeValidator(from_json), AfterValidator(_without_secrets)] = (
         Field(default_factory=dict, description="Further arguments for vLLM's engine, as a JSON object.")
     )
+
+    def model_options(self, chat: bool | None, window: int | None = None) -> ModelOptions:
+        setup = Setup(self.engine, self.dtype, chat, self.engine_args)
+        return ModelOptions(
+            str(self.model), setup, self.replicas, self.gpus_per_replica, self.trust_remote_code, window
+        )

@@ -1,1 +1,0 @@
-"""`run` and `status`: plans of many models and evaluations."""

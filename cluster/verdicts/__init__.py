@@ -1,1 +1,0 @@
-"""`compare` and `report`, which read run folders."""

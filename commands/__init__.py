@@ -1,0 +1,1 @@
+"""One module for each command: settings go in, and a Result comes out."""

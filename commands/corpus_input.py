@@ -1,0 +1,17 @@
+"""The corpus that a command's settings name."""
+
+from itertools import islice
+from typing import Any
+
+from ..schemas.errors import InputError
+from ..storage import items
+from ..storage.corpus import Corpus
+
+
+def find_corpus(settings: Any) -> Corpus:
+    """Refuse, before any work, a corpus with no text or one that `--items` would overwrite."""
+    corpus = Corpus.find(settings.corpus, settings)
+    items.check_target(settings.items, *corpus.files)
+    if not any(document.text for document in islice(corpus, settings.limit)):
+        raise InputError(f"{settings.corpus} holds no text")
+    return corpus

@@ -1,0 +1,1 @@
+"""What `prune` and `prune-study` share."""

@@ -1,0 +1,1 @@
+"""What the commands that train share: their data, and the fine-tunes of `select`."""

@@ -1,0 +1,1 @@
+"""`run`: plans of many models and evaluations."""

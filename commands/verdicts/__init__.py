@@ -1,0 +1,1 @@
+"""What `compare` and `report` share: reading run folders."""

@@ -1,1 +1,0 @@
-"""Coarse checks of a pretrained model: perplexity and cloze."""

@@ -1,0 +1,48 @@
+"""What every similarity metric is: numbers for each pair, and scores from sums of those numbers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from ...arrays import Array
+from .words import Splitter
+
+Texts = Sequence[str]  # a prediction, and then its references
+
+
+def best_score(metric: str) -> float:
+    return 100.0 if metric in ("bleu", "chrf", "chrf++") else 1.0
+
+
+class Measure(Protocol):
+    """With sums, a corpus, a group and a bootstrap resample are all scored alike."""
+
+    def statistics(self, pairs: Sequence[Texts]) -> Array:
+        """Return one row for each pair. A row does not depend on the other pairs."""
+
+    def scores(self, sums: Array) -> dict[str, Array]:
+        """Score each row of sums, by metric name. NaN is a part that does not apply."""
+
+    def pair_values(self, statistics: Array) -> dict[str, list[Any]]:
+        """Return the keys of an item line, each with a value for every pair."""
+
+
+@dataclass(frozen=True)
+class BestReference:
+    """The mean over pairs of a prediction's best score against any one of its references."""
+
+    name: str
+    splitter: Splitter
+    score: Callable[[list[str], list[str]], float]
+
+    def statistics(self, pairs: Sequence[Texts]) -> Array:
+        score, split = self.score, map(self.splitter.split, pairs)
+        return np.array([(max([score(own, other) for other in others]), 1.0) for own, *others in split])
+
+    def scores(self, sums: Array) -> dict[str, Array]:
+        return {self.name: sums[:, 0] / sums[:, 1]}
+
+    def pair_values(self, statistics: Array) -> dict[str, list[Any]]:
+        return {self.name: statistics[:, 0].tolist()}

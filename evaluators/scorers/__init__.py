@@ -1,0 +1,1 @@
+"""Scorers: each grades one output of a model."""

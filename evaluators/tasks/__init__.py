@@ -1,0 +1,1 @@
+"""Tasks: reading items, building their prompts, and reducing their scores to metrics."""

@@ -1,0 +1,1 @@
+"""Models: running them on this node, and training small ones."""
