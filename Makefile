@@ -25,7 +25,7 @@ lint: install
 	rm -rf build/lint && mkdir -p build/lint/stagewise
 	ln -sr api/*.py $(FOLDERS) build/lint/stagewise/
 	MYPYPATH=build/lint $(BIN)/mypy --strict -p stagewise
-	cd build/lint && PYTHONPATH=. $(abspath $(BIN))/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/lint && PYTHONPATH=. $(abspath $(BIN))/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 schema: install
 	$(BIN)/python -m stagewise.schemas.plan_schema >docs/plan.schema.json
