@@ -23,6 +23,7 @@ from .schemas.settings.scoring import (
     CodeSettings,
     ExecuteSettings,
     PerplexitySettings,
+    ScoreSettings,
     SimilaritySettings,
 )
 from .schemas.settings.sweeps import (
@@ -118,6 +119,14 @@ def cloze(settings: ClozeSettings) -> Result:
 def bench(settings: BenchSettings) -> Result:
     """Score a model on your own multiple-choice or open questions."""
     from .commands.bench import run
+
+    return run(settings)
+
+
+@_takes(ScoreSettings)
+def score(settings: ScoreSettings) -> Result:
+    """Grade replies that were made elsewhere, with a built-in scorer or your own."""
+    from .commands.score import run
 
     return run(settings)
 

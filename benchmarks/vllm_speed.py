@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 
 from common import timed
 
-from stagewise.evaluators.tasks.code.benchmark import Benchmark
+from stagewise.evaluators.tasks.code.benchmark import read_benchmark
 from stagewise.evaluators.tasks.code.prompts import prompt_for
 from stagewise.models.local import stopping
 from stagewise.models.local.engines.vllm_settings import engine_arguments
@@ -19,7 +19,6 @@ from stagewise.runner.replica_model import open_model
 from stagewise.schemas.generation import Needs, Placement, Prompt, SampleRequest, Sampling, Setup
 from stagewise.schemas.settings.shared import ModelSettings
 from stagewise.storage import checkpoints
-from stagewise.storage.benchmarks import read_benchmark
 
 SAMPLING = Sampling(temperature=0.8, top_p=0.95, max_new_tokens=128)
 SETUP = Setup("vllm", "float32", chat=False)
@@ -76,7 +75,7 @@ def main() -> None:
     parser.add_argument("--side", choices=("replica", "bare"), help="Run one side once.")
     given = parser.parse_args()
     if given.side:
-        problems = Benchmark("humaneval", *read_benchmark("humaneval", "utf-8")).problems[: given.problems]
+        problems = read_benchmark("humaneval", "utf-8").problems[: given.problems]
         prompts = [prompt_for(problem, [], chat=False) for problem in problems]
         # vLLM seeds sample i with seed + i, so both sides draw the same samples.
         seeds = [given.n * at for at in range(len(prompts))]

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from json import dumps
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
-from .. import Result, _commands, doctor
+from .. import Result, __version__, _commands, doctor
 from ..report.terminal import diagnosis_lines, printable, result_lines
 from .options import AsJson, parameters
 
@@ -38,9 +38,24 @@ def _doctor(json: AsJson = False) -> None:
     raise typer.Exit(1 if diagnosis.problem or diagnosis.gpu_problem else 0)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"stagewise {__version__}")
+        raise typer.Exit
+
+
+def _main_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def app_for(words: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
         help="Evaluate each stage of building a task-specific language model.",
+        callback=_main_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -36,7 +36,7 @@ class _Stop:
         self.was_asked = False
         # A shell's background job ignores Ctrl-C.
         self._signals = [
-            own for own in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(own) != signal.SIG_IGN
+            number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN
         ]
 
     def __enter__(self) -> None:

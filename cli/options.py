@@ -66,10 +66,10 @@ def parameters(settings: Any) -> list[inspect.Parameter]:
     """Values pass on as text, so that the settings class alone checks them. None means not given."""
     fields = settings.__pydantic_fields__
     declared = (name for owner in settings.__mro__ for name in inspect.get_annotations(owner))
-    own = list(dict.fromkeys(declared))
-    own.sort(key=lambda name: list(fields).index(name) if fields[name].kw_only is False else len(fields))
+    arguments = [name for name, field in fields.items() if field.kw_only is False]
+    names = dict.fromkeys([*arguments, *declared])  # a command's particular options before the shared ones
     as_json = inspect.Parameter("json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)
-    return [*(_parameter(name, fields[name]) for name in own), as_json]
+    return [*(_parameter(name, fields[name]) for name in names), as_json]
 
 
 def _parameter(name: str, field: Any) -> inspect.Parameter:
@@ -91,7 +91,7 @@ def _parameter(name: str, field: Any) -> inspect.Parameter:
             flag,
             *_OTHER_NAMES.get(name, ()),
             help=field.description + (f" [default: {field.default}]" if has_default else ""),
-            metavar=choices or _PLACEHOLDERS.get(name, "N"),
+            metavar=choices or field.title or _PLACEHOLDERS.get(name, "N"),
             show_default=False,
         )
     default = inspect.Parameter.empty if field.is_required() else None

@@ -7,18 +7,18 @@ from itertools import groupby, islice
 from typing import Any
 
 from ..cluster.mapping import mapping
+from ..evaluators.catalogue import is_named
 from ..evaluators.data import probes
 from ..evaluators.data.leaks import Index
 from ..evaluators.metrics.statistics import bounded_mean
-from ..evaluators.tasks import cloze
-from ..evaluators.tasks.code.benchmark import Benchmark
+from ..evaluators.tasks.cloze import items as cloze
+from ..evaluators.tasks.code.benchmark import Benchmark, read_benchmark
 from ..evaluators.tasks.questions import layouts
 from ..report.progress import Progress
 from ..schemas.errors import InputError
 from ..schemas.results import Result
 from ..schemas.settings.data import OverlapSettings
 from ..storage import items
-from ..storage.benchmarks import is_named, read_benchmark
 from ..storage.corpus import Corpus, in_batches
 from ..storage.reader import held, holds_records, read_rows
 from ..storage.suites import find_parts
@@ -112,7 +112,7 @@ def _search(
 def _probes(settings: OverlapSettings) -> Iterator[probes.Probe]:
     source = str(settings.benchmark)
     if is_named(source):
-        yield from probes.for_problems(Benchmark(source, *read_benchmark(source, settings.encoding)).problems)
+        yield from probes.for_problems(read_benchmark(source, settings.encoding).problems)
     elif os.path.isfile(source) and not holds_records(source, settings.encoding, _HEADER_FIELDS):
         for document in Corpus([source], None, "lines", settings.encoding):
             yield probes.for_text(document.name, document.text, document.row.value)

@@ -13,12 +13,12 @@ from ..storage.files import write_bytes
 _PICTURES = (".png", ".svg", ".pdf")
 
 
-def as_table(lines: Sequence[dict[str, Any]], own: Sequence[str]) -> Any:
-    """The command's `own` keys become columns, and the user's go into `fields` as JSON."""
+def as_table(lines: Sequence[dict[str, Any]], column_names: Sequence[str]) -> Any:
+    """The keys in `column_names` become columns, and the others go into `fields` as JSON."""
     import pyarrow as pa
 
-    others = ({key: value for key, value in line.items() if key not in own} for line in lines)
-    columns = {name: [line.get(name) for line in lines] for name in own}
+    others = ({key: value for key, value in line.items() if key not in column_names} for line in lines)
+    columns = {name: [line.get(name) for line in lines] for name in column_names}
     return pa.table(columns | {"fields": [json.dumps(fields, default=str) for fields in others]})
 
 
@@ -45,9 +45,9 @@ def check_plot(target: str | Path | None) -> None:
     items.check_target(target, option="--plot")
 
 
-def plot(target: str | Path | None, chart: str, *given: Any) -> None:
+def plot(target: str | Path | None, chart: str, *arguments: Any) -> None:
     if target is not None:
         from ..report import plots
 
-        picture = plots.drawn(getattr(plots, chart), *given, kind=Path(target).suffix[1:].lower())
+        picture = plots.drawn(getattr(plots, chart), *arguments, kind=Path(target).suffix[1:].lower())
         write_bytes(str(target), picture)

@@ -8,8 +8,8 @@ from typing import Any
 from ..schemas.numbers import short
 from ..schemas.results import Metric, Result, Scores
 from ..schemas.settings.sweeps import StatusSettings
-from ..storage.history import existing_folder, read_history
 from . import results
+from .verdicts.history import existing_folder, read_history
 
 BEAT_SECONDS = 3.0
 _SILENT_SECONDS = 60.0  # after which a driver is taken to be gone

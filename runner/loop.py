@@ -1,63 +1,73 @@
 """The driver's main loop: keep every worker supplied, and take its answers as they come."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
 from ..schemas.errors import DeadlyTask, RunError, TaskError
 
-_MOST_IN_A_ROW = 200  # failed tasks, after which the model itself is taken to be broken
-_DEADLY = 50  # what a task counts for in that if it cost a worker
-_NAMED = 3
+_MOST_FAILURES_IN_A_ROW = 200  # after which the model itself is taken to be broken
+_DEADLY_FAILURE_WEIGHT = 50  # what a request counts for in that limit if it ended its worker
+_FAILURES_NAMED = 3
+_TICK_SECONDS = 0.2
 
 
 class Stage[Tag, Request, Answer](Protocol):
+    """A source of requests for one worker."""
+
     def take(self) -> tuple[Tag, Request] | None:
-        """Return the next task with a tag to know it by, or None if there is none just now."""
+        """Return the next request with a tag to know it by, or None if there is none just now."""
 
     def done(self, tag: Tag, answer: Answer) -> None: ...
 
     def name(self, tag: Tag) -> str:
-        """Return what a user calls the task's item."""
+        """Return what a user calls the request's item."""
 
 
-def run_stages(lanes: list[tuple[Stage[Any, Any, Any], Any]], tick: Callable[[], None]) -> None:
-    """Run until no stage has a task and none is in flight. One stage may feed another.
+def run_stages(stages: Sequence[tuple[Stage[Any, Any, Any], Any]], tick: Callable[[], None]) -> None:
+    """Run each stage on its worker until none has a request and none is in flight. One may feed another.
 
-    A task that always fails holds up no other, but then there is no score.
+    A worker never has more than its capacity in flight. A request that always fails holds up no other, but
+    then there is no score.
     """
-    failed: list[str] = []
-    in_a_row = 0
-    answers: SimpleQueue[tuple[int, Any, Future[Any]]] = SimpleQueue()
-    in_flight = [0] * len(lanes)
+    finished: SimpleQueue[tuple[int, Any, Future[Any]]] = SimpleQueue()
+    in_flight = [0] * len(stages)
+    failures: list[str] = []
+    failures_in_a_row = 0
 
-    def send(lane: int, tag: Any, task: Any) -> None:
-        in_flight[lane] += 1
-        lanes[lane][1].submit(task).add_done_callback(lambda future: answers.put((lane, tag, future)))
+    def send(index: int, tag: Any, request: Any) -> None:
+        in_flight[index] += 1
+        future = stages[index][1].submit(request)
+        future.add_done_callback(lambda done: finished.put((index, tag, done)))
 
     while True:
-        for lane, (stage, worker) in enumerate(lanes):
-            while in_flight[lane] < worker.capacity and (tagged := stage.take()):
-                send(lane, *tagged)
-        if not any(in_flight) or in_a_row >= _MOST_IN_A_ROW:
+        for index, (stage, worker) in enumerate(stages):
+            while in_flight[index] < worker.capacity and (tagged := stage.take()):
+                send(index, *tagged)
+        if not any(in_flight) or failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
             break
-        with suppress(Empty):
-            for lane, tag, future in [
-                answers.get(timeout=0.2),
-                *(answers.get() for _ in range(answers.qsize())),
-            ]:
-                in_flight[lane] -= 1
-                try:
-                    lanes[lane][0].done(tag, future.result())
-                    in_a_row = 0
-                except TaskError as error:
-                    failed += [f"{lanes[lane][0].name(tag)}: {error}"]
-                    in_a_row += _DEADLY if isinstance(error, DeadlyTask) else 1
+        for index, tag, future in _take_all(finished):
+            stage = stages[index][0]
+            in_flight[index] -= 1
+            try:
+                stage.done(tag, future.result())
+                failures_in_a_row = 0
+            except TaskError as error:
+                failures.append(f"{stage.name(tag)}: {error}")
+                failures_in_a_row += _DEADLY_FAILURE_WEIGHT if isinstance(error, DeadlyTask) else 1
         tick()
-    if failed:
+    if failures:
         raise RunError(
-            f"{len(failed)} task(s) failed on every attempt, so there is no score. Finished work is kept. "
-            + "; ".join(failed[:_NAMED])
+            f"{len(failures)} task(s) failed on every attempt, so there is no score. Finished work is kept. "
+            + "; ".join(failures[:_FAILURES_NAMED])
         )
+
+
+def _take_all[Entry](queue: SimpleQueue[Entry]) -> list[Entry]:
+    """Wait a moment for the first entry, and return it with any others."""
+    try:
+        first = queue.get(timeout=_TICK_SECONDS)
+    except Empty:
+        return []
+    return [first, *(queue.get() for _ in range(queue.qsize()))]

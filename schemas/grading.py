@@ -56,6 +56,10 @@ class Verdict(NamedTuple):
     def has_weak_tests(self) -> bool:
         return self.reason.endswith(WEAK_TESTS)
 
+    def program(self, sample: str) -> str:
+        """Return the program that was tested, given the sample's text."""
+        return sample if self.solution is None else self.solution
+
     @property
     def result(self) -> str:
         """The verdict as human-eval words it."""

@@ -32,3 +32,11 @@ class SandboxOptions:
     limits: Limits
     workers: int | None = None  # programs that run at a time on one machine
     nodes: PoolSize | None = None
+
+
+@dataclass(frozen=True)
+class MetricOptions:
+    """Similarity metrics to report beside a task's own."""
+
+    names: tuple[str, ...] = ()
+    language: str | None = None

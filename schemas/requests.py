@@ -1,10 +1,9 @@
-"""What `perplexity`, `cloze` and `bench` ask of a model, and what it answers."""
+"""What the runner asks of a model, and what the model answers."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .generation import Prompt, SampleRequest
-from .results import Metric, Scores
 
 
 @dataclass(frozen=True)
@@ -24,14 +23,16 @@ class Question:
     max_new_tokens: int = 0
 
     def prompt(self, dropped_shots: int = 0, passage_start: int = 0) -> Prompt:
-        """The last shots go first, so that the others stay a prefix that questions share."""
-        shots, own = self.shots[: len(self.shots) - dropped_shots], self.passage[passage_start:] + self.text
+        """The last shots are dropped first, so that the others stay a prefix that questions share."""
+        shots = self.shots[: len(self.shots) - dropped_shots]
+        question = self.passage[passage_start:] + self.text
         if self.chat:
-            first, *rest = [*(turn for shot in shots for turn in shot), own]
+            first, *rest = [*(turn for shot in shots for turn in shot), question]
             turns = (self.header + first, *rest)
             return Prompt(self.name, turns=turns, system=self.system, stop=self.stop, is_question=True)
         solved = "".join(f"{asked}{answer}\n\n" for asked, answer in shots)
-        text = (self.system and f"{self.system}\n\n") + self.header + solved + own
+        system = f"{self.system}\n\n" if self.system else ""
+        text = system + self.header + solved + question
         return Prompt(self.name, text, bos=self.bos, stop=self.stop, is_question=True)
 
 
@@ -69,24 +70,13 @@ Request = SampleRequest | Question | PerplexityRequest | MemorizationRequest | E
 
 
 class Answer(NamedTuple):
-    loglikelihoods: list[float]  # one for each continuation, or one for an excerpt
+    loglikelihoods: list[float]  # one for each continuation, or one for a part of a document
     greedy: list[bool]  # whether the model would write each continuation itself
     tokens: int  # scored or written
-    squares: float = 0.0  # the sum of the squared log-probabilities of an excerpt's tokens
+    squares: float = 0.0  # the sum of the squared log-probabilities of a document's tokens
     text: str = ""
     truncated: bool = False
     dropped_shots: int = 0
     lost_bytes: int = 0  # the start of a passage that did not fit, or a first token that had no BOS before it
-    total: float = 0.0  # the sum of those distances, or the tokens of a recital that match
+    total: float = 0.0  # the sum of the EL2N distances, or how many memorized tokens match
     vector: bytes = b""  # an embedding in float32
-
-
-class Assessment(NamedTuple):
-    """What an evaluator makes of all the answers."""
-
-    metrics: dict[str, Metric]
-    groups: dict[str, Scores]
-    marks: list[tuple[str, str, str, float]]  # each item's key, text, main metric and score
-    lines: list[dict[str, Any]]  # for each item, its own fields and its grade
-    notes: list[str]
-    settings: dict[str, Any]

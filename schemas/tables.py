@@ -5,13 +5,6 @@ import pyarrow as pa
 FORMAT = 1
 
 _TEXT = pa.string()
-_VERDICT = [
-    ("verdict", _TEXT),
-    ("reason", _TEXT),
-    ("cpu_seconds", pa.float64()),
-    ("base_passed", pa.bool_()),
-    ("solution", _TEXT),
-]
 
 SAMPLES = pa.schema(
     [
@@ -23,18 +16,25 @@ SAMPLES = pa.schema(
         ("truncated", pa.bool_()),
     ]
 )
-VERDICTS = pa.schema([("key", _TEXT), *_VERDICT])
-RESULTS = pa.schema(
+VERDICTS = pa.schema(
     [
-        ("task_id", _TEXT),
-        ("problem_key", _TEXT),
-        ("sample", pa.int32()),
-        ("prompt", _TEXT),
-        ("completion", _TEXT),
-        ("passed", pa.bool_()),
-        ("result", _TEXT),
-        *_VERDICT,
-        ("fields", _TEXT),
+        ("key", _TEXT),
+        ("verdict", _TEXT),
+        ("reason", _TEXT),
+        ("cpu_seconds", pa.float64()),
+        ("base_passed", pa.bool_()),
+        ("solution", _TEXT),
+    ]
+)
+USER_SCORES = pa.schema(
+    [
+        ("key", _TEXT),
+        ("score", pa.float64()),
+        ("metric", _TEXT),
+        ("correct", pa.bool_()),
+        ("prediction", _TEXT),
+        ("reason", _TEXT),
+        ("values", _TEXT),
     ]
 )
 ANSWERS = pa.schema(
@@ -65,19 +65,38 @@ DOCUMENTS = pa.schema(
         ("bits_per_byte", pa.float64()),
     ]
 )
-ITEMS = pa.schema(
+# The result of `code`, `execute`, `bench`, `cloze` and `score`: one row for each output.
+SCORES = pa.schema(
     [
+        ("item", _TEXT),
         ("item_key", _TEXT),
+        ("sample", pa.int32()),
         ("prompt", _TEXT),
+        ("completion", _TEXT),
+        ("category", _TEXT),
+        ("scorer", _TEXT),
         ("metric", _TEXT),
         ("score", pa.float64()),
-        ("category", _TEXT),
-        ("prediction", _TEXT),
         ("correct", pa.bool_()),
-        ("loglikelihoods", pa.list_(pa.float64())),
+        ("prediction", _TEXT),
+        ("reason", _TEXT),
         ("fields", _TEXT),
     ]
 )
+# What each kind of task adds to that.
+CODE_COLUMNS = pa.schema(
+    [
+        ("task_id", _TEXT),
+        ("problem_key", _TEXT),
+        ("passed", pa.bool_()),
+        ("result", _TEXT),
+        ("verdict", _TEXT),
+        ("cpu_seconds", pa.float64()),
+        ("base_passed", pa.bool_()),
+        ("solution", _TEXT),
+    ]
+)
+QUESTION_COLUMNS = pa.schema([("loglikelihoods", pa.list_(pa.float64()))])
 PRUNED = pa.schema(
     [
         ("document", _TEXT),

@@ -15,7 +15,7 @@ _TABLES = ("benchmark", "shots_from", "samples", "file", "pairs", "references", 
 _ENDINGS_BY_SETTING: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("model", "scorer", "candidates"), _MODEL_ENDINGS),
     **dict.fromkeys(("corpus", "held_out", "data"), ENDINGS),
-    **dict.fromkeys((*_TABLES, "curves", "plan"), RECORD_ENDINGS),
+    **dict.fromkeys((*_TABLES, "replies", "curves", "plan"), RECORD_ENDINGS),
 }
 
 

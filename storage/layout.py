@@ -5,7 +5,7 @@ from pathlib import Path, PurePath
 
 USUAL_PARENT = "stagewise-runs"
 # What is lost from these is computed again when a command needs it.
-SAVED_WORK = ("samples", "verdicts", "answers", "trials", "setups", "isolation", "jobs")
+SAVED_WORK = ("samples", "verdicts", "answers", "scores", "trials", "setups", "isolation", "jobs")
 _RECORDS = ("results", "sweeps")
 
 

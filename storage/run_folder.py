@@ -26,7 +26,12 @@ from .files import replacing
 from .layout import SAVED_WORK, folder_name
 from .streams import locate
 
-_JOURNALS = {"samples": tables.SAMPLES, "verdicts": tables.VERDICTS, "answers": tables.ANSWERS}
+_JOURNALS = {
+    "samples": tables.SAMPLES,
+    "verdicts": tables.VERDICTS,
+    "answers": tables.ANSWERS,
+    "scores": tables.USER_SCORES,
+}
 _MANIFEST = json.dumps({"format": tables.FORMAT})
 _BATCH_ROWS = 1024
 _PART_ROWS = 8192
@@ -44,7 +49,7 @@ def result_name(command: str, *content: object) -> str:
 
 class RunFolder:
     def __init__(self, location: str, writes: bool = True) -> None:
-        """One that only reads need not exist."""
+        """With `writes` off, the folder is not made, and need not exist."""
         self.location, self._writes = location, writes
         try:
             if "://" in location:
@@ -105,13 +110,13 @@ class RunFolder:
         with suppress(OSError):
             self._system.delete_file(f"{self._root}/{name}")
 
-    def write_result[Named: Result](self, name: str, result: Named, **more: Any) -> Named:
+    def write_result[Named: Result](self, name: str, result: Named) -> Named:
         """Return the result with that name."""
         command = name.rpartition("/")[2].rpartition("-")[0]
-        own = {"command": command, "written": time.time(), "notes": result.notes, **more}
+        record = result.to_record() | {"command": command, "written": time.time()}
         if "://" not in self.location:  # where the settings' relative paths start
-            own["directory"] = os.path.relpath(os.getcwd(), os.path.realpath(self._root))
-        self.write_json(name, result.to_dict() | own)
+            record["directory"] = os.path.relpath(os.getcwd(), os.path.realpath(self._root))
+        self.write_json(name, record)
         return replace(result, name=name)
 
     def write_arrow(self, name: str, table: Any) -> None:
@@ -133,28 +138,33 @@ class RunFolder:
     def read_rows(self, name: str, places: Sequence[int]) -> list[dict[str, Any]]:
         """Read only the row groups that hold these rows, which are in order."""
         with self._table(name) as file:
-            found, end = [], 0
+            rows = []
+            end = 0
             for group in range(file.num_row_groups):
                 start, end = end, end + file.metadata.row_group(group).num_rows
-                if own := places[bisect_left(places, start) : bisect_left(places, end)]:
-                    found += file.read_row_group(group).take([place - start for place in own]).to_pylist()
-            return found
+                wanted = places[bisect_left(places, start) : bisect_left(places, end)]
+                if wanted:
+                    rows += file.read_row_group(group).take([place - start for place in wanted]).to_pylist()
+            return rows
 
     def write_table(self, name: str, schema: Any, rows: Iterable[Sequence[Any]]) -> None:
-        columns = (list(zip(*batch, strict=True)) for batch in batched(rows, _BATCH_ROWS, strict=False))
+        batches = (
+            pa.record_batch(list(zip(*batch, strict=True)), schema=schema)
+            for batch in batched(rows, _BATCH_ROWS, strict=False)
+        )
         with self._writing(f"{name}.parquet") as stream:
-            checksums.write_table(stream, schema, (pa.record_batch(own, schema=schema) for own in columns))
+            checksums.write_table(stream, schema, batches)
 
     def names(self, folder: str, ending: str) -> list[str]:
         """Return the names of its files with this ending, in order, as the methods here take them."""
         try:
-            found = self._system.get_file_info(
+            files = self._system.get_file_info(
                 fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True)
             )
         except OSError as error:
             raise RunError(f"Cannot read the run folder {self.location}: {error}") from error
-        own = (file.base_name for file in found if file.extension == ending and file.base_name[0] != ".")
-        return sorted(f"{folder}/{name.rpartition('.')[0]}" for name in own)
+        matching = (file.base_name for file in files if file.extension == ending and file.base_name[0] != ".")
+        return sorted(f"{folder}/{name.rpartition('.')[0]}" for name in matching)
 
     def replay(self, journal: str) -> Iterator[tuple[Any, ...]]:
         """Yield the rows that any driver has saved, oldest first. A row may come twice.

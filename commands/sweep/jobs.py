@@ -8,6 +8,7 @@ from typing import Any
 
 from ... import __version__
 from ...cluster.connection import Cluster
+from ...evaluators.catalogue import is_named
 from ...report.progress import Progress
 from ...runner.session import SweepContext
 from ...schemas import plans
@@ -18,7 +19,6 @@ from ...schemas.keys import digest
 from ...schemas.plans import Job
 from ...schemas.requests import PerplexityRequest, Question, Request
 from ...storage import checkpoints
-from ...storage.benchmarks import is_named
 from ...storage.corpus import ENDINGS
 from ...storage.fingerprints import fingerprint
 from ...storage.listing import list_files

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple, get_origin
 
+from ...evaluators.catalogue import is_named
 from ...schemas import plans
 from ...schemas.errors import InputError
 from ...schemas.plans import Model
 from ...schemas.rows import field_name
 from ...schemas.settings.checking import SettingError, checked
 from ...schemas.settings.sweeps import StatusSettings
-from ...storage.benchmarks import is_named
 from ...storage.listing import expand
 from ...storage.streams import split_name
 from ...storage.yaml_file import Entry

@@ -4,24 +4,25 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
 
-from ...evaluators.significance.changes import Change, Scored, differences, pair
-from ...evaluators.significance.series import KINDS, read_series
+from ...evaluators.significance.changes import Change, Evaluation, differences, pair
+from ...evaluators.significance.series import KINDS, ReadColumns, read_series
 from ...schemas.errors import InputError
-from ...storage.history import Job, existing_folder, read_history
 from ...storage.inputs import Source, local_files, sources_of
-from ...storage.saved_results import SavedResult
+from ...storage.scores import read_scores
+from .history import Job, existing_folder, read_history
+from .saved_results import SavedResult
 
 
 class Run:
     def __init__(self, location: str) -> None:
         """Take a run folder, or one of the JSON files under its results/."""
-        root, mark, name = location.rpartition("results/")
-        is_single = bool(mark) and name.endswith(".json")
-        self.folder = existing_folder((root or ".") if is_single else location)
-        self.result = cache(self._result)
-        self._scored = cache(self._read)
-        if is_single:
-            name = mark + name.removesuffix(".json")
+        root, results, file_name = location.rpartition("results/")
+        is_one_result = bool(results) and file_name.endswith(".json")
+        self.folder = existing_folder((root or ".") if is_one_result else location)
+        self.result = cache(self._read_result)
+        self._evaluation = cache(self._read_evaluation)
+        if is_one_result:
+            name = results + file_name.removesuffix(".json")
             job = SavedResult(self.folder, name, self.result(name)).as_job()
             self.record: dict[str, Any] = {"chosen": {}, "jobs": [job]}
         else:
@@ -32,8 +33,11 @@ class Run:
             if job["command"] in KINDS:
                 self.models.setdefault(job["model"], {})[job["evaluation"]] = job
 
-    def scored(self, job: Job) -> Scored:
-        return self._scored(job["model"], job["result"])
+    def evaluation(self, job: Job) -> Evaluation:
+        return self._evaluation(job["model"], job["result"])
+
+    def score_reader(self, result_name: str) -> ReadColumns:
+        return partial(read_scores, self.folder, result_name)
 
     def leaked(self) -> set[str]:
         """Return the keys of the items that any `overlap` of this run found."""
@@ -43,40 +47,54 @@ class Run:
 
     def input_files(self) -> Iterator[str]:
         """Return the files on this machine that the folder's results were made from."""
-        sources, plan = set[Source](), {"plan": self.record.get("plan")}
+        sources: set[Source] = set()
         for name in self.folder.names("results", "json"):
             saved = SavedResult(self.folder, name, self.result(name))
-            for source in sources_of(saved.settings | plan):
+            for source in sources_of(saved.settings | {"plan": self.record.get("plan")}):
                 sources |= {source, source._replace(path=saved.full_path(source.path))}
         return local_files(sources)
 
-    def _result(self, name: str) -> dict[str, Any]:
-        if (found := self.folder.read_json(name)) is None:
+    def _read_result(self, name: str) -> dict[str, Any]:
+        result = self.folder.read_json(name)
+        if result is None:
             raise InputError(f"{self.folder.location} has no {name}.json")
-        return found
+        return result
 
-    def _read(self, model: str, name: str) -> Scored:
+    def _read_evaluation(self, model: str, name: str) -> Evaluation:
         result = self.result(name)
-        return Scored(model, result, read_series(result, partial(self.folder.read_table, name)))
+        series = read_series(result, self.score_reader(name), partial(self.folder.read_table, name))
+        return Evaluation(model, result, series)
 
 
-def match(ours: dict[str, Scored], theirs: dict[str, Scored]) -> dict[str, str]:
+def match_evaluations(ours: dict[str, Evaluation], theirs: dict[str, Evaluation]) -> dict[str, str]:
     """Return their name for each evaluation of ours that they have too. The items count before the name."""
-    our_items, their_items = ({name: _items(own) for name, own in side.items()} for side in (ours, theirs))
-    found = {name: name for name in ours if our_items[name] == their_items.get(name)}
+    our_items = {name: _items(evaluation) for name, evaluation in ours.items()}
+    their_items = {name: _items(evaluation) for name, evaluation in theirs.items()}
+    matches = {name: name for name in ours if our_items[name] == their_items.get(name)}
     for name in ours:
-        free = (other for other in theirs if other not in found.values())
-        if name not in found and (same := [other for other in free if their_items[other] == our_items[name]]):
-            found[name] = same[0]
-    found |= {name: name for name in ours if name in theirs and name not in (*found, *found.values())}
-    return {name: found[name] for name in ours if name in found}
+        for other in theirs:
+            if (
+                name not in matches
+                and other not in matches.values()
+                and their_items[other] == our_items[name]
+            ):
+                matches[name] = other
+    for name in ours:
+        if name in theirs and name not in matches and name not in matches.values():
+            matches[name] = name
+    return {name: matches[name] for name in ours if name in matches}
 
 
-def _items(scored: Scored) -> tuple[str, set[str]]:
-    return KINDS[scored.result["command"]], {key for series in scored.series for key in series.keys}
+def _items(evaluation: Evaluation) -> tuple[str, set[str]]:
+    keys = {key for series in evaluation.series for key in series.keys}
+    return KINDS[evaluation.result["command"]], keys
 
 
-def step(sides: dict[str, tuple[Scored, Scored]]) -> tuple[list[Change], list[dict[str, Any]]]:
+def changes_in(pairs: dict[str, tuple[Evaluation, Evaluation]]) -> tuple[list[Change], list[dict[str, Any]]]:
     """Return the changes in these evaluations, and the settings that differ."""
-    changes = [change for name, own in sides.items() for change in pair(name, *own)]
-    return changes, [each for name, own in sides.items() for each in differences(name, *own)]
+    changes: list[Change] = []
+    different_settings: list[dict[str, Any]] = []
+    for name, (before, after) in pairs.items():
+        changes += pair(name, before, after)
+        different_settings += differences(name, before, after)
+    return changes, different_settings

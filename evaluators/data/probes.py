@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from ...schemas.errors import InputError
 from ...schemas.examples import Example, whole_text
+from ...schemas.items import Item
 from ...schemas.keys import text_key
 from ...schemas.problems import Problem
 from ...schemas.rows import Row
 from ..tasks.questions.choices import read_choices
-from ..tasks.questions.layouts import Item, read_question
+from ..tasks.questions.layouts import read_question
 from . import letters
 from .leaks import SHORTEST, SHORTEST_QUESTION, Answer
 from .stock_words import own_length

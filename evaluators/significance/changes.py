@@ -1,8 +1,7 @@
-"""The change from one model to another: for each capability, and on average."""
+"""The change from one model to another: pairs their items, and measures the difference."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,24 +11,21 @@ from scipy.special import stdtrit
 from ...schemas.errors import InputError
 from ...schemas.results import Metric
 from ..arrays import Array
-from ..metrics.statistics import average, bounded_mean
-from . import paired
-from .sensitivity import Sensitivity
-from .series import KINDS, Series
+from ..metrics.statistics import bounded_mean
+from .series import KINDS, Series, spread_of
 
 IMPROVED, REGRESSED, LEVEL = "improved", "regressed", "no measurable change"
-_WORTH_SETTLING = 0.02  # of a score's range, or of a loss
-_NAMED = 3
-# What is reported, what each item adds, and the score's range.
-_Test = tuple[dict[str, Any], Array, float | None]
-# These name a run or follow from the others.
-_NO_DIFFERENCE = {
+_ITEMS_NAMED = 3  # in an error
+_ROUNDING = 1e-9
+# These settings name a run or follow from the others, so they are expected to differ.
+_IGNORED_SETTINGS = {
     *("model", "weights", "samples", "content", "pairs", "benchmark", "corpus", "file", "limit", "tasks"),
     *("benchmark_problems", "subset", "isolation", "references", "by", "against"),
+    *("replies", "reply_field", "scorer_values"),
 }
 
 
-class Scored(NamedTuple):
+class Evaluation(NamedTuple):
     """One evaluation of one model."""
 
     model: str
@@ -44,174 +40,126 @@ class Change:
     after: Series  # in the order of `before`
 
     def terms(self) -> Array:
+        """Return what each item adds to the difference."""
         return np.asarray(self.after.shares() - self.before.shares())
 
     def difference(self) -> Metric:
-        terms, count = self.terms(), len(self.before.keys)
+        terms = self.terms()
+        count = len(terms)
+        value = float(terms.sum())
         if scale := self.before.range:
-            found = bounded_mean(np.clip((count * terms / scale + 1) / 2, 0, 1).tolist())
-            return Metric(float(terms.sum()), scale * (2 * found.low - 1), scale * (2 * found.high - 1))
-        value, sizes = float(terms.sum()), np.asarray(self.before.sizes)
-        rest = terms - value * sizes / sizes.sum()
-        reach = (
-            stdtrit(count - 1, 0.975) * math.sqrt(rest @ rest * count / (count - 1))
-            if count > 1
-            else abs(value)
-        )
-        return Metric(value, value - float(reach), value + float(reach))
+            # Each item's change lies in [-scale, scale], which is mapped to [0, 1] and back.
+            share = bounded_mean(np.clip((count * terms / scale + 1) / 2, 0, 1).tolist())
+            return Metric(value, scale * (2 * share.low - 1), scale * (2 * share.high - 1))
+        half_width = abs(value)
+        if count > 1:
+            sizes = np.asarray(self.before.sizes)
+            residuals = terms - value * sizes / sizes.sum()
+            standard_error = math.sqrt(residuals @ residuals * count / (count - 1))
+            half_width = float(stdtrit(count - 1, 0.975)) * standard_error
+        return Metric(value, value - half_width, value + half_width)
 
     def scores(self) -> dict[str, Any]:
-        found = {"before": self.before.score(), "after": self.after.score(), "difference": self.difference()}
-        return {"count": len(self.before.keys)} | {name: asdict(metric) for name, metric in found.items()}
+        return {
+            "count": len(self.before.keys),
+            "before": asdict(self.before.score()),
+            "after": asdict(self.after.score()),
+            "difference": asdict(self.difference()),
+        }
 
     def flipped(self) -> Iterator[dict[str, Any]]:
+        """Yield the items whose main score changed. Every document's loss changes, so none is listed."""
+        if not (self.before.is_main and self.before.range):
+            return
         before, after = self.before.values, self.after.values
-        for at in (
-            np.flatnonzero(np.abs(after - before) > 1e-9) if self.before.is_main and self.before.range else ()
-        ):
+        for index in np.flatnonzero(np.abs(after - before) > _ROUNDING):
             yield {
                 "evaluation": self.evaluation,
-                "item": self.before.names[at],
+                "item": self.before.names[index],
                 "metric": self.before.metric,
-                "before": float(before[at]),
-                "after": float(after[at]),
-                "change": IMPROVED if after[at] > before[at] else REGRESSED,
+                "before": float(before[index]),
+                "after": float(after[index]),
+                "change": IMPROVED if after[index] > before[index] else REGRESSED,
             }
 
 
-def pair(evaluation: str, before: Scored, after: Scored) -> list[Change]:
-    """Match metrics and items by their content, or refuse by name."""
-    ours, theirs = ({(own.capability, own.metric): own for own in side.series} for side in (before, after))
+def pair(name: str, before: Evaluation, after: Evaluation) -> list[Change]:
+    """Match metrics and items by their content. If they do not match, the error says which."""
 
-    def refuse(what: str, own: object, other: object) -> InputError:
+    def mismatch(what: str, first: object, second: object) -> InputError:
         return InputError(
-            f"Cannot compare {evaluation}: the {what} differ. {before.model} has "
-            f"{own}, and {after.model} has {other}."
+            f"Cannot compare {name}: the {what} differ. {before.model} has {first}, "
+            f"and {after.model} has {second}."
         )
 
     commands = before.result["command"], after.result["command"]
     if KINDS[commands[0]] != KINDS[commands[1]]:
-        raise refuse("metrics", *(f"those of {command}" for command in commands))
-    lone = _lone(before, after), _lone(after, before)
-    if changed := sorted(set(lone[0]) & set(lone[1]) if KINDS[commands[0]] == "code" else ()):
+        raise mismatch("metrics", f"those of {commands[0]}", f"those of {commands[1]}")
+    only_before, only_after = _unmatched_items(before, after), _unmatched_items(after, before)
+    if KINDS[commands[0]] == "code" and (edited := sorted(set(only_before) & set(only_after))):
         raise InputError(
-            f"Cannot compare {evaluation}: the tests or prompts of {_some(changed)} differ between the runs"
+            f"Cannot compare {name}: the tests or prompts of {_first_few(edited)} differ between the runs"
         )
-    if any(lone):
-        raise refuse("items", *(f"{_some(own)} to itself" if own else "none to itself" for own in lone))
-    common = [key for key in ours if key in theirs]
-    if {capability for capability, _ in common} != {capability for capability, _ in ours}:
-        raise refuse(
-            "metrics", *(", ".join(" ".join(key).strip() for key in side) for side in (ours, theirs))
-        )
-    ways = [side.result["settings"].get("tokenizers", {}) for side in (before, after)]
-    for _, metric in common:
-        if ways[0].get(metric) != ways[1].get(metric):
-            raise refuse("metrics", *(f"{metric} on {own.get(metric)} tokens" for own in ways))
-    changes: list[Change] = []
-    for key in common:
-        places = {identity: at for at, identity in enumerate(theirs[key].identities())}
-        if places.keys() != set(identities := ours[key].identities()):
-            raise refuse("items", *(f"its own ones under {key[0] or key[1]}" for _ in range(2)))
-        is_main = all(change.before.capability != key[0] for change in changes)
-        changes.append(
-            Change(
-                evaluation,
-                replace(ours[key], is_main=is_main),
-                theirs[key].take([places[own] for own in identities]),
-            )
-        )
-    return changes
+    if only_before or only_after:
+        raise mismatch("items", f"{_first_few(only_before)} to itself", f"{_first_few(only_after)} to itself")
+    series_before, series_after = _by_name(before), _by_name(after)
+    common = [key for key in series_before if key in series_after]
+    if {capability for capability, _ in common} != {capability for capability, _ in series_before}:
+        raise mismatch("metrics", _metric_names(before), _metric_names(after))
+    tokenizers = [side.result["settings"].get("tokenizers", {}) for side in (before, after)]
+    changes: dict[tuple[str, str], Change] = {}
+    for capability, metric in common:
+        if tokenizers[0].get(metric) != tokenizers[1].get(metric):
+            raise mismatch("metrics", *(f"{metric} on {side.get(metric)} tokens" for side in tokenizers))
+        first, second = series_before[capability, metric], series_after[capability, metric]
+        index_by_identity = {identity: index for index, identity in enumerate(second.identities())}
+        identities = first.identities()
+        if index_by_identity.keys() != set(identities):
+            if not first.is_main and "scorer_values" in before.result["settings"]:
+                continue  # a user's scorer gave this value for only some replies
+            described = f"its own ones under {capability or metric}"
+            raise mismatch("items", described, described)
+        second = second.take([index_by_identity[identity] for identity in identities])
+        is_main = all(earlier != capability for earlier, _ in changes)
+        changes[capability, metric] = Change(name, *_on_one_scale(replace(first, is_main=is_main), second))
+    return list(changes.values())
 
 
-def differences(evaluation: str, before: Scored, after: Scored) -> Iterator[dict[str, Any]]:
-    """Yield the settings that differ, which a verdict on the models cannot tell apart from them."""
-    one, other = before.result["settings"], after.result["settings"]
-    for name in one:
-        if name in other and one[name] != other[name] and name not in _NO_DIFFERENCE:
-            yield {"evaluation": evaluation, "setting": name, "before": one[name], "after": other[name]}
+def differences(name: str, before: Evaluation, after: Evaluation) -> Iterator[dict[str, Any]]:
+    """Yield the settings that differ. A verdict cannot tell their effect from that of the model."""
+    first, second = before.result["settings"], after.result["settings"]
+    for setting in first:
+        if setting in second and first[setting] != second[setting] and setting not in _IGNORED_SETTINGS:
+            yield {"evaluation": name, "setting": setting, "before": first[setting], "after": second[setting]}
 
 
-def judge(steps: Sequence[Sequence[Change]], leaked: Collection[str]) -> list[dict[str, Any]]:
-    """Give each step its comparisons and its verdict. All their tests are corrected together."""
-    tests = [[*(_test(change, leaked) for change in step), *_average(step)] for step in steps]
-    every = [test for own in tests for test in own]
-    for (found, terms, widest), p in zip(
-        every, paired.holm([paired.p_value(test[1]) for test in every]), strict=True
-    ):
-        change = found["difference"]["value"]
-        sensitivity = Sensitivity(terms * len(terms), len(every), widest)
-        found["p"], found["detectable"] = p, sensitivity.detectable()
-        found["verdict"] = (
-            LEVEL if p > paired.LEVEL else IMPROVED if (change > 0) == bool(widest) else REGRESSED
-        )
-        if found["verdict"] == LEVEL:
-            found["to_settle"] = max(abs(change), _WORTH_SETTLING * (widest or found["before"]["value"]))
-            found["items_needed"] = sensitivity.items_needed(found["to_settle"])
-    comparisons = [[found for found, *_ in own] for own in tests]
-    return [{"verdict": _overall(own), "comparisons": own} for own in comparisons]
+def _on_one_scale(first: Series, second: Series) -> tuple[Series, Series]:
+    """Where scores have no known bounds, those of both sides together set the scale."""
+    if first.spread is None and second.spread is None:
+        return first, second
+    spread = spread_of(np.concatenate([first.values, second.values]))
+    return replace(first, spread=spread), replace(second, spread=spread)
 
 
-def has_regressed(steps: Sequence[dict[str, Any]]) -> bool:
-    return any(own["verdict"] == REGRESSED for step in steps for own in step["comparisons"])
+def _by_name(evaluation: Evaluation) -> dict[tuple[str, str], Series]:
+    return {(series.capability, series.metric): series for series in evaluation.series}
 
 
-def _test(change: Change, leaked: Collection[str]) -> _Test:
-    own = change.before
-    found = {
-        "evaluation": change.evaluation,
-        "capability": own.capability,
-        "metric": own.metric,
-    } | change.scores()
-    clean = [at for at, key in enumerate(own.keys) if key not in leaked]
-    if len(clean) < len(own.keys):
-        found["leaked"] = len(own.keys) - len(clean)
-        found["without_leaked"] = (
-            Change("", own.take(clean), change.after.take(clean)).scores() if clean else None
-        )
-    return found, change.terms(), own.range
+def _metric_names(evaluation: Evaluation) -> str:
+    return ", ".join(f"{series.capability} {series.metric}".strip() for series in evaluation.series)
 
 
-def _average(step: Sequence[Change]) -> Iterator[_Test]:
-    """Each capability weighs the same. An item that several evaluations share still counts as one."""
-    mains = [change for change in step if change.before.is_main and change.before.range == 1]
-    if len(mains) > 1:
-        terms: defaultdict[object, float] = defaultdict(float)
-        for change in mains:
-            for identity, term in zip(change.before.identities(), change.terms().tolist(), strict=True):
-                terms[identity] += term / len(mains)
-        scores = [change.scores() for change in mains]
-        means = {
-            name: asdict(average([Metric(**own[name]) for own in scores]))
-            for name in ("before", "after", "difference")
-        }
-        found = {"evaluation": "", "capability": "", "metric": "average", "count": len(terms)}
-        found["capabilities"] = len(mains)
-        yield found | means, np.array(list(terms.values())), 1.0
-
-
-def _overall(comparisons: list[dict[str, Any]]) -> str:
-    """The average decides. Where it shows nothing, one regression outweighs any gains."""
-    verdicts = [own["verdict"] for own in comparisons]
-    if verdicts and comparisons[-1]["metric"] == "average" and verdicts[-1] != LEVEL:
-        return str(verdicts[-1])
-    return REGRESSED if REGRESSED in verdicts else IMPROVED if IMPROVED in verdicts else LEVEL
-
-
-def _lone(one: Scored, other: Scored) -> list[str]:
+def _unmatched_items(one: Evaluation, other: Evaluation) -> list[str]:
     """Return the names of the items that only the first has."""
-    ours, theirs = (
-        {
-            identity: name
-            for own in side.series
-            for identity, name in zip(own.identities(), own.names, strict=True)
-        }
-        for side in (one, other)
-    )
-    return [name for identity, name in ours.items() if identity not in theirs]
+    others = {identity for series in other.series for identity in series.identities()}
+    names = {
+        identity: name
+        for series in one.series
+        for identity, name in zip(series.identities(), series.names, strict=True)
+    }
+    return [name for identity, name in names.items() if identity not in others]
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:_NAMED])) + (
-        f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    )
+def _first_few(names: list[str]) -> str:
+    listed = ", ".join(map(repr, names[:_ITEMS_NAMED])) or "none"
+    return f"{listed} and {len(names) - _ITEMS_NAMED} more" if len(names) > _ITEMS_NAMED else listed

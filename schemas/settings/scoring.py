@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeFloat,
@@ -16,7 +17,7 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from ..grading import Limits
-from ..options import SandboxOptions
+from ..options import MetricOptions, SandboxOptions
 from .shared import CONFIG, CorpusSettings, Location, ModelSettings, Names, Pool, RunSettings, listed
 
 
@@ -25,6 +26,14 @@ def _stop_strings(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     return json.loads(value) if value.startswith('["') else [value.replace("\\n", "\n").replace("\\t", "\t")]
+
+
+def _scorer(value: Any) -> Any:
+    if callable(value):
+        return value
+    if isinstance(value, (str, Path)):
+        return str(value)
+    raise ValueError("give a scorer's name, FILE.py:FUNCTION or a function")
 
 
 def _paths(value: Any) -> Any:
@@ -43,6 +52,10 @@ class MetricSettings:
         default=None,
         description="For those: en, zh, python, java, csharp, javascript or cpp. By default, en or zh.",
     )
+
+    @property
+    def metric_options(self) -> MetricOptions:
+        return MetricOptions(tuple(self.metrics), self.language)
 
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
@@ -77,6 +90,11 @@ class GradingSettings(MetricSettings, RunSettings):
     sandboxes: Pool | None = Field(
         default=None, description="Nodes that run tests: N, or MIN-MAX. By default from 1 to all."
     )
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """Those of these settings that a result lists."""
+        return self.select("tasks", "limit", "timeout", "memory", "packages")
 
     @property
     def sandbox_options(self) -> SandboxOptions:
@@ -152,7 +170,28 @@ class ClozeSettings(QuestionSettings):
 
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
-class BenchSettings(MetricSettings, QuestionSettings, ChatSettings):
+class ScorerSettings(MetricSettings):
+    scorer: Annotated[Any, AfterValidator(_scorer)] = Field(
+        default="auto",
+        title="NAME|FILE.py:FUNCTION",
+        description="How replies are graded: choice, number, exact_match, rouge_l, or your own "
+        "grade(item, reply). auto goes by each item's answer.",
+    )
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class ScoreSettings(ScorerSettings, RunSettings):
+    replies: Location | SkipValidation[Sequence[Mapping[str, Any]]] = Field(
+        kw_only=False, description="Rows with a `reply`, and an `answer` or an `id` in the benchmark."
+    )
+    benchmark: Location | None = Field(
+        default=None, description="The questions and answers that the replies are for: a file or a folder."
+    )
+    seed: int = Field(default=0, description="Seed for resampling.")
+
+
+@dataclass(config=CONFIG, frozen=True, kw_only=True)
+class BenchSettings(ScorerSettings, QuestionSettings, ChatSettings):
     benchmark: Location = Field(kw_only=False, description="A file of questions and answers, or a folder.")
     method: Literal["auto", "letter", "text", "reply"] = Field(
         default="auto", description="How a choice is made: by the likeliest letter or text, or in a reply."

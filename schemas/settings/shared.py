@@ -90,6 +90,10 @@ class FileSettings:
     )
     quiet: bool = Field(default=False, description="Show no progress.")
 
+    def select(self, *names: str) -> dict[str, Any]:
+        """Return these settings by name, for a result's record."""
+        return {name: getattr(self, name) for name in names}
+
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
 class RunSettings(FileSettings):

@@ -11,7 +11,7 @@ from support import CHAT, ROOT, SMALL, cli, read_lines, write_lines
 
 import stagewise
 from stagewise.cluster.startup import connected
-from stagewise.evaluators.tasks import cloze
+from stagewise.evaluators.tasks.cloze import items as cloze
 from stagewise.evaluators.tasks.questions.layouts import read_items
 from stagewise.schemas.rows import Row
 

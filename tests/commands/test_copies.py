@@ -18,8 +18,8 @@ from support import cli, read_lines, write_lines
 
 import stagewise
 from stagewise import InputError
+from stagewise.evaluators.catalogue import find_entry
 from stagewise.evaluators.data.copies import find_copies
-from stagewise.storage.benchmarks import read_benchmark
 
 ONE = "The quick brown fox jumps over the lazy dog, and then it runs far away into the woods."
 TWO = "=SUM(1;2) 床前明月光，疑是地上霜。\n举头望明月，低头思故乡。"
@@ -259,7 +259,7 @@ def test_the_cmrc_passages_are_found_and_no_others(shared, is_disguised):
 
 
 def test_code_is_found_by_its_prompt_or_its_solution():
-    problems = [row.value for row in read_benchmark("humaneval", "utf-8")[0]]
+    problems = [row.value for row in find_entry("humaneval").read().test]
     texts = [
         problems[7]["prompt"].replace("    ", "\t"),
         "def f(s):\n" + problems[1]["canonical_solution"],

@@ -9,8 +9,9 @@ import pytest
 from support import ADD, RIGHT, ROOT, read_lines, write_lines
 
 import stagewise
+from stagewise.evaluators.catalogue import humaneval
 from stagewise.evaluators.tasks.code.benchmark import Benchmark
-from stagewise.storage import benchmarks
+from stagewise.storage import downloads
 from stagewise.storage.reader import read_rows
 
 SCRIPT = "print(sum(map(int, input().split())))"
@@ -71,7 +72,7 @@ def test_humaneval_needs_no_download_and_its_references_pass():
 
 
 def test_humaneval_with_another_checksum_is_refused(monkeypatch):
-    monkeypatch.setattr(benchmarks, "_HUMANEVAL_SHA256", "0" * 64)
+    monkeypatch.setattr(humaneval, "_SHA256", "0" * 64)
     with pytest.raises(stagewise.RunError, match="wrong SHA-256"):
         references("humaneval")
 
@@ -79,7 +80,7 @@ def test_humaneval_with_another_checksum_is_refused(monkeypatch):
 @pytest.fixture
 def mirror(data, server, monkeypatch):
     shutil.copytree(data / "problems", "served", copy_function=shutil.copyfile)
-    monkeypatch.setenv(benchmarks.MIRROR_VARIABLE, f"{server}/served")
+    monkeypatch.setenv(downloads.MIRROR_VARIABLE, f"{server}/served")
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
 
 
@@ -97,7 +98,7 @@ def test_a_benchmark_is_downloaded_once_and_its_tricky_references_pass(
 ):
     result = references(name, tasks=tricky)
     assert (result.verdicts, result.settings["benchmark_problems"]) == ({"passed": len(tricky)}, count)
-    monkeypatch.setenv(benchmarks.MIRROR_VARIABLE, "file:///nowhere")
+    monkeypatch.setenv(downloads.MIRROR_VARIABLE, "file:///nowhere")
     assert references(name, tasks=tricky).verdicts == result.verdicts
 
 

@@ -10,9 +10,10 @@ from scipy import stats
 
 from stagewise.evaluators.metrics.statistics import bounded_mean
 from stagewise.evaluators.significance import paired
-from stagewise.evaluators.significance.changes import LEVEL, Change, judge
+from stagewise.evaluators.significance.changes import LEVEL, Change
 from stagewise.evaluators.significance.sensitivity import Sensitivity
 from stagewise.evaluators.significance.series import Series
+from stagewise.evaluators.significance.verdicts import give_verdicts
 
 
 def change(name, before, after):
@@ -96,7 +97,7 @@ def test_equal_models_are_seldom_called_different(items, samples):
         step = [
             change(str(at), *rng.binomial(samples, [own, own]) / samples) for at, own in enumerate(chances)
         ]
-        alarms += any(own["verdict"] != LEVEL for own in judge([step], ())[0]["comparisons"])
+        alarms += any(own["verdict"] != LEVEL for own in give_verdicts([step], ())[0]["comparisons"])
     assert alarms / 300 <= 0.06
 
 

@@ -11,17 +11,16 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import stagewise
 from stagewise.cluster.startup import connected
-from stagewise.evaluators.tasks.code.benchmark import Benchmark
+from stagewise.evaluators.tasks.code.benchmark import read_benchmark
 from stagewise.evaluators.tasks.code.prompts import prompt_for
 from stagewise.runner.replica_model import open_model
 from stagewise.schemas.generation import Prompt, SampleRequest, Sampling
 from stagewise.schemas.requests import Question
 from stagewise.schemas.settings.shared import ModelSettings
 from stagewise.storage import checkpoints
-from stagewise.storage.benchmarks import read_benchmark
 
 SOLVED = [23, 27, 29, 30, 35, 42, 45, 53, 55, 60]
-PROBLEMS = Benchmark("humaneval", *read_benchmark("humaneval", "utf-8")).problems
+PROBLEMS = read_benchmark("humaneval", "utf-8").problems
 GREEDY, WARM = Sampling(0.0, 1.0, 96), Sampling(1.0, 1.0, 8)
 STORY = Prompt("story", "Once upon a time, there was a")
 

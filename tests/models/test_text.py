@@ -11,18 +11,17 @@ from support import ADD, CHAT
 from transformers import AutoTokenizer, LlamaTokenizer
 
 from stagewise import InputError
-from stagewise.evaluators.tasks.code.benchmark import Benchmark
+from stagewise.evaluators.tasks.code.benchmark import read_benchmark
 from stagewise.evaluators.tasks.code.layouts import read_problem
-from stagewise.evaluators.tasks.code.prompts import examples, prompt_for
+from stagewise.evaluators.tasks.code.prompts import choose_shots, prompt_for
 from stagewise.models.local import stopping
 from stagewise.models.local.tokenizer import Tokenizer
 from stagewise.schemas.generation import Prompt
 from stagewise.schemas.rows import Row
 from stagewise.storage import checkpoints
-from stagewise.storage.benchmarks import read_benchmark
 
 FUNCTION = Prompt("f", "def f(x):\n", stop_at_dedent=True)
-HUMANEVAL = Benchmark("humaneval", *read_benchmark("humaneval", "utf-8")).problems
+HUMANEVAL = read_benchmark("humaneval", "utf-8").problems
 TEMPLATE = "{{ bos_token }}{% for turn in messages %}{{ turn.content }}{{ eos_token }}{% endfor %}"
 
 
@@ -125,9 +124,9 @@ def test_chat_without_a_template_is_an_error(base):
 
 def test_a_problem_or_its_twin_is_never_its_own_shot():
     first, second = HUMANEVAL[:2]
-    assert examples(first, [first, replace(first, task_id="twin"), second], 1) == [second]
+    assert choose_shots(first, [first, replace(first, task_id="twin"), second], 1) == [second]
     with pytest.raises(InputError, match="--shots-from"):
-        examples(first, [first], 1)
+        choose_shots(first, [first], 1)
 
 
 def test_shots_are_solved_code_for_a_base_model_and_turns_for_a_chat_model():

@@ -18,7 +18,7 @@ import stagewise
 from stagewise import InputError
 from stagewise.evaluators.metrics.similarity.pairs import read_pair
 from stagewise.evaluators.scaling.runs import read_runs
-from stagewise.evaluators.tasks import cloze
+from stagewise.evaluators.tasks.cloze import items as cloze
 from stagewise.evaluators.tasks.code.benchmark import Benchmark
 from stagewise.evaluators.tasks.code.samples import read_samples
 from stagewise.evaluators.tasks.questions import layouts

@@ -1,35 +1,48 @@
 """A set of problems, found by the ids that different tools give them."""
 
+import os
 from collections.abc import Iterable, Sequence
 
 from ....schemas.errors import InputError
 from ....schemas.problems import Problem
 from ....schemas.rows import Row
+from ....storage.reader import held, read_rows
+from ...catalogue import BENCHMARKS, find_entry
 from .layouts import read_problem
 
 
+def read_benchmark(name_or_path: str, encoding: str = "utf-8") -> Benchmark:
+    if entry := find_entry(name_or_path):
+        if entry.kind != "code":
+            raise InputError(f"{name_or_path} has questions, not code problems. Use `bench` or `score`.")
+        return Benchmark(name_or_path, *entry.read())
+    if not os.path.exists(os.path.expanduser(name_or_path)):
+        raise InputError(f"The benchmark {name_or_path} is neither a file nor one of {', '.join(BENCHMARKS)}")
+    return Benchmark(name_or_path, held(read_rows(name_or_path, encoding)))
+
+
 class Benchmark:
-    def __init__(self, name: str, rows: Iterable[Row], spare_rows: Iterable[Row] = ()) -> None:
+    def __init__(self, name: str, rows: Iterable[Row], example_rows: Iterable[Row] = ()) -> None:
         self.name = name
         self.problems: list[Problem] = []
-        self.spare = [read_problem(row, at) for at, row in enumerate(spare_rows)]
-        self._places: dict[str, int] = {}
-        for row in rows:
-            problem = read_problem(row, len(self.problems))
-            if self._places.setdefault(str(problem.task_id), len(self.problems)) != len(self.problems):
+        self.examples = [read_problem(row, index) for index, row in enumerate(example_rows)]
+        self._index_by_id: dict[str, int] = {}
+        self._indexes_by_alias: dict[str, set[int]] = {}
+        for index, row in enumerate(rows):
+            problem = read_problem(row, index)
+            if str(problem.task_id) in self._index_by_id:
                 raise row.error(f"the task id {problem.task_id} was used before")
             self.problems.append(problem)
-        self._aliases: dict[str, set[int]] = {}
-        for at, problem in enumerate(self.problems):
+            self._index_by_id[str(problem.task_id)] = index
             task_id = str(problem.task_id).strip().lower()
             for alias in (task_id, task_id.rpartition("/")[2], f"{problem.family.lower()}/{task_id}"):
-                self._aliases.setdefault(alias, set()).add(at)
+                self._indexes_by_alias.setdefault(alias, set()).add(index)
 
-    def place(self, task_id: object) -> int:
-        """Return a problem's position. `Mbpp/2`, `MBPP/2` and `2` are one problem; `HumanEval/2` is not."""
-        if str(task_id) in self._places:
-            return self._places[str(task_id)]
-        matches = self._aliases.get(str(task_id).strip().lower(), set())
+    def index(self, task_id: object) -> int:
+        """Return a problem's index. `Mbpp/2`, `MBPP/2` and `2` are one problem; `HumanEval/2` is not."""
+        if str(task_id) in self._index_by_id:
+            return self._index_by_id[str(task_id)]
+        matches = self._indexes_by_alias.get(str(task_id).strip().lower(), set())
         if len(matches) != 1:
             first, last = self.problems[0].task_id, self.problems[-1].task_id
             raise InputError(
@@ -38,6 +51,8 @@ class Benchmark:
             )
         return next(iter(matches))
 
-    def chosen(self, tasks: Sequence[str | int]) -> list[int]:
-        """Return the positions of these problems, or of all if none is named."""
-        return sorted({self.place(task) for task in tasks} or range(len(self.problems)))
+    def select(self, task_ids: Sequence[str | int]) -> list[int]:
+        """Return the indexes of these problems, or of all if none is named."""
+        if not task_ids:
+            return list(range(len(self.problems)))
+        return sorted({self.index(task_id) for task_id in task_ids})

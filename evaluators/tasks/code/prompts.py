@@ -11,7 +11,7 @@ from ...scripts import HAN
 
 _NEXT_PROBLEM = ('\n"""', "\n```")
 _USAGE = ("\nassert", "\nprint(", "\nif __name__")
-# In English and in Chinese.
+_ENGLISH, _CHINESE = 0, 1  # indexes into each pair below
 _COMPLETE = (
     "Complete this Python code. Reply with the whole function in one code block.",
     "补全下面的 Python 代码。请在一个代码块中给出完整的函数。",
@@ -23,7 +23,7 @@ _WRITE = (
 _STDIO = ("Read standard input and write standard output.", "从标准输入读取数据，并写到标准输出。")
 
 
-def examples(problem: Problem, pool: Sequence[Problem], count: int) -> list[Problem]:
+def choose_shots(problem: Problem, pool: Sequence[Problem], count: int) -> list[Problem]:
     """Return the first solved problems of the pool that are not this one or a namesake of it."""
 
     def is_fair(other: Problem) -> bool:
@@ -31,14 +31,13 @@ def examples(problem: Problem, pool: Sequence[Problem], count: int) -> list[Prob
         namesake = problem.entry_point and other.entry_point == problem.entry_point
         return other.reference not in (None, problem.reference) and not same_task and not namesake
 
-    found = list(islice(filter(is_fair, pool), count))
-    if len(found) < count:
+    shots = list(islice(filter(is_fair, pool), count))
+    if len(shots) < count:
         raise InputError(
             f"--shots {count} needs that many other problems with a reference solution, and "
-            f"{problem.task_id} "
-            f"has {len(found)}. Give a file of solved problems with --shots-from."
+            f"{problem.task_id} has {len(shots)}. Give a file of solved problems with --shots-from."
         )
-    return found
+    return shots
 
 
 def prompt_for(problem: Problem, shots: Sequence[Problem], chat: bool) -> Prompt:
@@ -71,7 +70,8 @@ def _docstring(problem: Problem) -> str:
 def _request(problem: Problem) -> str:
     has_code = bool(problem.prompt.strip())
     task = _fenced(problem.prompt) if has_code else problem.description.strip()
-    language = int(bool(re.search(f"[{HAN}]", task)))  # code has many English words even in a Chinese task
+    # Code has many English words even in a Chinese task, so one Chinese character decides.
+    language = _CHINESE if re.search(f"[{HAN}]", task) else _ENGLISH
     instruction = (_COMPLETE if has_code and _ends_in_function(problem.prompt) else _WRITE)[language]
     if isinstance(problem.tests, StdioTests):
         instruction += " " + _STDIO[language]

@@ -1,13 +1,15 @@
 """Reads multiple-choice and open questions in the layouts that people publish and type them in."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from string import ascii_uppercase
 from typing import Any
 
 from ....schemas.conversations import TURN_FIELDS, read_turns
-from ....schemas.keys import digest
+from ....schemas.errors import InputError
+from ....schemas.items import Item
 from ....schemas.numbers import decimal_mark, with_point
 from ....schemas.rows import Row, as_list, places_by_name
 from .choices import Choices, choice_field, listed_texts, nested, plain_text, read_choices, right_choices
@@ -18,37 +20,33 @@ ANSWER_FIELDS = (
     *("answer", "answers", "answerkey", "answer_key", "correct_answer", "references", "reference", "target"),
     *("response", "output", "label", "gold", "correct", "答案", "正确答案", "参考答案"),
 )
+_ID_FIELDS = ("id", "task_id", "question_id", "item_id", "unique_id", "idx", "index", "编号", "题号")
 _CATEGORY_FIELDS = ("category", "capability", "subject", "类别", "分类", "能力", "科目")
 
 
-@dataclass(frozen=True)
-class Item:
-    place: str
-    question: str
-    choices: tuple[str, ...]
-    right: int | None  # the place of the right choice
-    references: tuple[str, ...]  # the right answers to an open question
-    passage: str
-    system: str
-    category: str
-    is_arc: bool  # its choices are labelled objects, and are usually scored by their text
-    fields: dict[str, Any]
-
-    @property
-    def key(self) -> str:
-        """The same item has the same key, however it is put to a model."""
-        return digest(self.passage, self.question, self.choices, self.right, self.references)
-
-
-def read_items(given: Iterable[Row]) -> list[Item]:
-    rows = [row for outer in given for row in _flattened(outer)]
-    choices = [read_choices(row) for row in rows]
-    questions = [read_question(row) for row in rows]
-    rights = right_choices(rows, choices, ANSWER_FIELDS)
-    items = [_item(*parts) for parts in zip(rows, questions, choices, rights, strict=True)]
-    for category, places in places_by_name(item.category for item in items).items():
-        for at in (at for at in places if items[at].category != category):
-            items[at] = replace(items[at], category=category)
+def read_items(
+    rows: Iterable[Row], *, needs_questions: bool = True, needs_answers: bool = True, is_flat: bool = False
+) -> list[Item]:
+    """A part that is not needed is left empty if it cannot be read. Flat rows are one item each."""
+    rows = list(rows) if is_flat else [row for outer in rows for row in _flattened(outer)]
+    read_asked = read_question if needs_questions else partial(optional, read_question, default=("", ""))
+    needs_choices = needs_questions or needs_answers
+    choices = [
+        read_choices(row) if needs_choices else optional(read_choices, row, default={}) for row in rows
+    ]
+    questions = [read_asked(row) for row in rows]
+    if needs_answers:
+        rights = right_choices(rows, choices, ANSWER_FIELDS)
+    else:
+        rights = optional(right_choices, rows, choices, ANSWER_FIELDS, default=[None] * len(rows))
+    passages = [_passage(row) if needs_questions else optional(_passage, row, default="") for row in rows]
+    items = [
+        _item(*parts, needs_answers) for parts in zip(rows, questions, passages, choices, rights, strict=True)
+    ]
+    for category, indexes in places_by_name(item.category for item in items).items():
+        for index in indexes:
+            if items[index].category != category:  # it is spelled in another case
+                items[index] = replace(items[index], category=category)
     if rows and rows[0].separator == ";":  # as spreadsheets save where the comma marks decimals
         mark = decimal_mark(text for item in items for text in item.references)
         items = [
@@ -56,6 +54,25 @@ def read_items(given: Iterable[Row]) -> list[Item]:
             for row, item in zip(rows, items, strict=True)
         ]
     return items
+
+
+def optional[Value](read: Callable[..., Value], *arguments: Any, default: Value) -> Value:
+    """Return what `read` gives, or the default if the row does not have it in a form that we know."""
+    try:
+        return read(*arguments)
+    except InputError:
+        return default
+
+
+def id_of(row: Row) -> str:
+    value = row.get(*_ID_FIELDS, default="")
+    if isinstance(value, float) and value.is_integer():  # pandas makes floats of a column with gaps
+        value = int(value)
+    return str(value).strip()
+
+
+def category_of(row: Row) -> str:
+    return plain_text(row, row.get(*_CATEGORY_FIELDS, default="")) or row.sheet
 
 
 def _flattened(row: Row) -> Iterator[Row]:
@@ -86,8 +103,8 @@ def read_question(row: Row) -> tuple[str, str]:
     question, system = nested(row.get(*QUESTION_FIELDS)), row.text("system")
     if isinstance(question, dict):
         question = question.get("stem")
-    elif question is None and (said := _said(row)):
-        question, system = said.get("user"), said.get("system", system)
+    elif question is None and (turns := _turns_by_role(row)):
+        question, system = turns.get("user"), turns.get("system", system)
     elif question is not None and "instruction" in row:  # Alpaca
         question = f"{plain_text(row, question)}\n{row.text('input')}"
     if question is None or not (text := plain_text(row, question)):
@@ -95,7 +112,7 @@ def read_question(row: Row) -> tuple[str, str]:
     return text, system.strip()
 
 
-def _said(row: Row) -> dict[str, str]:
+def _turns_by_role(row: Row) -> dict[str, str]:
     """Return what each role says in an item that is written as a conversation."""
     turns = (read_turns(row) or ()) if row.get(*TURN_FIELDS) else ()
     if len(dict(turns)) != len(turns):
@@ -103,15 +120,35 @@ def _said(row: Row) -> dict[str, str]:
     return dict(turns)
 
 
-def _item(row: Row, asked: tuple[str, str], choices: Choices, right: int | None) -> Item:
-    references = [] if choices else listed_texts(row, ANSWER_FIELDS)
-    if not (choices or references):
-        if not (reply := _said(row).get("assistant")):
-            raise row.lacks("an `answer`")
-        references = [reply]
-    options = choice_field(row)
-    is_arc = "answerkey" in row and bool(options)
-    passage = plain_text(row, row.get("context", "passage", "文章", "材料", default=""))
-    category = plain_text(row, row.get(*_CATEGORY_FIELDS, default="")) or row.sheet
-    texts, unique = tuple(choices.values()), tuple(dict.fromkeys(references))
-    return Item(row.place, asked[0], texts, right, unique, passage, asked[1], category, is_arc, row.value)
+def _item(
+    row: Row, asked: tuple[str, str], passage: str, choices: Choices, right: int | None, needs_answer: bool
+) -> Item:
+    question, system = asked
+    references: tuple[str, ...] = ()
+    if not choices:
+        references = _references(row) if needs_answer else optional(_references, row, default=())
+    return Item(
+        place=row.place,
+        id=id_of(row),
+        question=question,
+        choices=tuple(choices.values()),
+        right=right,
+        references=references,
+        passage=passage,
+        system=system,
+        category=category_of(row),
+        is_arc="answerkey" in row and bool(choice_field(row)),
+        fields=row.value,
+    )
+
+
+def _passage(row: Row) -> str:
+    return plain_text(row, row.get("context", "passage", "文章", "材料", default=""))
+
+
+def _references(row: Row) -> tuple[str, ...]:
+    if texts := listed_texts(row, ANSWER_FIELDS):
+        return tuple(dict.fromkeys(texts))
+    if reply := _turns_by_role(row).get("assistant"):
+        return (reply,)
+    raise row.lacks("an `answer`")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
-from ..schemas.errors import InputError
-from .run_folder import RunFolder
+from ...schemas.errors import InputError
+from ...storage.run_folder import RunFolder
 from .saved_results import SavedResult
 
 Job = dict[str, Any]
@@ -36,12 +36,14 @@ def read_history(folder: RunFolder) -> dict[str, Any]:
     singles = _latest([saved for saved in others if not any(_made_by(sweep, saved) for sweep in sweeps)])
     jobs, added = list(record["jobs"]), []
     for single in singles:
-        places = [at for at, job in enumerate(record["jobs"]) if _has_model_of(job, single, read)]
-        rivals = {at: saved for at in places if (saved := read(record["jobs"][at].get("result")))}
-        if (at := _counterpart(single, rivals)) is None:
-            added.append((single, jobs[places[0]] if places else {}))
-        elif single.written > max(record["started"], rivals[at].written):
-            jobs[at] = jobs[at] | single.scores()
+        indexes = [index for index, job in enumerate(record["jobs"]) if _has_model_of(job, single, read)]
+        results_by_index = {
+            index: saved for index in indexes if (saved := read(record["jobs"][index].get("result")))
+        }
+        if (index := _counterpart(single, results_by_index)) is None:
+            added.append((single, jobs[indexes[0]] if indexes else {}))
+        elif single.written > max(record["started"], results_by_index[index].written):
+            jobs[index] = jobs[index] | single.scores()
     jobs += _as_jobs(added, jobs)
     if record["state"] != "running":  # a result's table is written just before its JSON
         jobs += _lost(folder, {*names, *planned})
@@ -68,12 +70,12 @@ def _latest(results: list[SavedResult]) -> list[SavedResult]:
     latest: list[SavedResult] = []
     by_model = defaultdict[str, list[int]](list)
     for saved in sorted(results, key=lambda saved: saved.written):
-        at = next((at for at in by_model[saved.model] if saved.has_input_of(latest[at])), None)
-        if at is None:
+        index = next((index for index in by_model[saved.model] if saved.has_input_of(latest[index])), None)
+        if index is None:
             by_model[saved.model].append(len(latest))
             latest.append(saved)
         else:
-            latest[at] = saved
+            latest[index] = saved
     return latest
 
 
@@ -88,28 +90,30 @@ def _has_model_of(job: Job, single: SavedResult, read: Callable[[str | None], Sa
     return saved is not None and path == saved.full_path(job["location"])
 
 
-def _counterpart(single: SavedResult, rivals: dict[int, SavedResult]) -> int | None:
+def _counterpart(single: SavedResult, results_by_index: dict[int, SavedResult]) -> int | None:
     """Return the job that the single command repeats. In a grid, that is the one at the same point."""
-    alike = {at: saved.settings for at, saved in rivals.items() if single.has_input_of(saved)}
+    alike = {index: saved.settings for index, saved in results_by_index.items() if single.has_input_of(saved)}
     first = next(iter(alike.values()), {})
     varied = [
         key
         for key in first
         if key not in _CIRCUMSTANCES and any(settings.get(key) != first[key] for settings in alike.values())
     ]
-    same = (at for at in alike if all(alike[at].get(key) == single.settings.get(key) for key in varied))
+    same = (
+        index for index in alike if all(alike[index].get(key) == single.settings.get(key) for key in varied)
+    )
     return next(same, None)
 
 
 def _as_jobs(singles: list[tuple[SavedResult, Job]], planned: list[Job]) -> Iterator[Job]:
     """Each comes with a job of the sweep on the same model, if any, whose name for that model it takes."""
-    namesakes = defaultdict[str, list[SavedResult]](list)
+    same_name = defaultdict[str, list[SavedResult]](list)
     for single, _ in singles:
-        namesakes[single.as_job()["name"]].append(single)
+        same_name[single.as_job()["name"]].append(single)
     taken = {(job.get("model"), job["evaluation"]) for job in planned}
-    for single, sibling in singles:
-        job = single.as_job(_label(single, namesakes[single.as_job()["name"]]))
-        job |= {key: sibling[key] for key in ("model", "stage", "location") if key in sibling}
+    for single, planned_job in singles:
+        job = single.as_job(_label(single, same_name[single.as_job()["name"]]))
+        job |= {key: planned_job[key] for key in ("model", "stage", "location") if key in planned_job}
         model, evaluation, number = job.get("model"), job["evaluation"], 1
         while (model, evaluation) in taken:
             number += 1
@@ -118,9 +122,9 @@ def _as_jobs(singles: list[tuple[SavedResult, Job]], planned: list[Job]) -> Iter
         yield job | {"name": f"{model}: {evaluation}" if model else evaluation, "evaluation": evaluation}
 
 
-def _label(single: SavedResult, namesakes: list[SavedResult]) -> str | None:
+def _label(single: SavedResult, same_name: list[SavedResult]) -> str | None:
     """Inputs with one name are called by as much of their paths as tells them apart."""
-    paths = {saved.full_inputs[0] for saved in namesakes if saved.inputs}
+    paths = {saved.full_inputs[0] for saved in same_name if saved.inputs}
     if len(paths) < 2 or not single.inputs:
         return None
     shared = os.path.commonprefix(list(paths)).rfind("/") + 1  # noqa: RUF071

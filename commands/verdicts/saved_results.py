@@ -4,18 +4,20 @@ import os
 from functools import cached_property
 from typing import Any
 
-from ..schemas.errors import Damaged
-from ..schemas.rows import as_list
-from .benchmarks import is_named
-from .run_folder import RunFolder
-from .streams import split_name
+from ...evaluators.catalogue import is_named
+from ...schemas.errors import Damaged
+from ...schemas.rows import as_list
+from ...storage.run_folder import RunFolder
+from ...storage.streams import split_name
 
 _INPUTS = ("benchmark", "corpus", "file", "runs", "data", "curves", "references")  # the first names a result
+_SAME_KIND_AS = {"execute": "code", "score": "bench"}
 _KEY_COLUMNS = {
     "code": "problem_key",
     "execute": "problem_key",
     "perplexity": "text_key",
     "bench": "item_key",
+    "score": "item_key",
     "cloze": "item_key",
 }
 
@@ -26,15 +28,18 @@ class SavedResult:
         self.settings: dict[str, Any] = result["settings"]
         self.written: float = result.get("written", 0)
         self.command: str = result["command"]
-        self.kind = "code" if self.command == "execute" else self.command
+        self.kind = _SAME_KIND_AS.get(self.command, self.command)
         self.inputs = [str(path) for key in _INPUTS for path in as_list(self.settings.get(key) or [])]
 
     @property
     def model(self) -> str:
-        """A file of samples or predictions stands for its model. A study has none."""
-        if self.command in ("execute", "similarity"):
-            return str(self.settings.get("samples") or self.settings.get("pairs") or self.command)
-        return str(self.settings["model"]) if self.settings.get("weights") and self.command != "prune" else ""
+        """A file of samples, replies or predictions stands for its model. A study has none."""
+        if self.command in ("execute", "score", "similarity"):
+            files = (self.settings.get(name) for name in ("samples", "replies", "pairs"))
+            return str(next(filter(None, files), self.command))
+        if self.settings.get("weights") and self.command != "prune":
+            return str(self.settings["model"])
+        return ""
 
     def full_path(self, path: object) -> str:
         """Where a path in the settings leads, from the directory that the command ran in."""

@@ -1,15 +1,14 @@
-"""Fill-in accuracy: the last word of a text, or a marked blank."""
+"""Reads cloze items: finds each text's blank, and what may fill it."""
 
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...schemas.keys import text_key
-from ...schemas.requests import Answer, Assessment, Question
-from ...schemas.rows import Row
-from ..metrics.statistics import Ratio, bounded_mean, exponential
-from ..scripts import UNSPACED
-from .questions.choices import listed_texts, read_choices, right_choices
+from ....schemas.keys import text_key
+from ....schemas.requests import Question
+from ....schemas.rows import Row
+from ...scripts import UNSPACED
+from ..questions.choices import listed_texts, read_choices, right_choices
 
 TEXT_FIELDS = ("text", "sentence", "question", "context", "passage", "句子", "文本", "题目", "问题")
 _ANSWER_FIELDS = ("answer", "answers", "target", "label", "word", "答案")
@@ -24,22 +23,26 @@ _ENDING = " \t\r\n.!?…\"'”’)。！？」』）》，,;；:："
 _LAST_UNSPACED = re.compile(rf"(?:[{UNSPACED}]|(?<=[{UNSPACED}，。：；！？])[^{UNSPACED}，。：；！？]+)\Z")
 
 
-class Cloze(NamedTuple):
+class ClozeItem(NamedTuple):
     question: Question
     fields: dict[str, Any]
     candidates: list[str]
-    right: int | None  # the place among the candidates; None if each continuation is a right answer
+    right: int | None  # the index among the candidates; None if each continuation is a right answer
+
+    @property
+    def right_continuation(self) -> str:
+        return self.question.continuations[self.right or 0]
 
     @property
     def whole(self) -> str:
-        return self.question.passage + self.question.text + self.question.continuations[self.right or 0]
+        return self.question.passage + self.question.text + self.right_continuation
 
     @property
     def key(self) -> str:
         return text_key(self.whole)
 
 
-def read_items(rows: Sequence[Row], bos: bool | None) -> list[Cloze]:
+def read_items(rows: Sequence[Row], bos: bool | None) -> list[ClozeItem]:
     rows = [Row(row.place, {"text": row.value}) if isinstance(row.value, str) else row for row in rows]
     choices = [read_choices(row) for row in rows]
     rights = right_choices(rows, choices, _ANSWER_FIELDS)
@@ -49,7 +52,7 @@ def read_items(rows: Sequence[Row], bos: bool | None) -> list[Cloze]:
         # What follows the blank tells candidates apart. An open answer cannot see it.
         continuations = tuple(fill + after if candidates else fill for fill in fills)
         question = Question(row.place, before[-1:], continuations, passage=before[:-1], bos=bos)
-        items.append(Cloze(question, row.value, list(candidates.values()), right))
+        items.append(ClozeItem(question, row.value, list(candidates.values()), right))
     return items
 
 
@@ -64,11 +67,12 @@ def _split(row: Row, candidates: list[str]) -> tuple[str, list[str], str]:
             raise row.lacks("the `answer` that fills its blank")
         text = text.rstrip(_ENDING)
         word = text.rpartition(" ")[2]
-        word = unspaced[0] if (unspaced := _LAST_UNSPACED.search(word)) else word
+        if unspaced := _LAST_UNSPACED.search(word):
+            word = unspaced[0]
         if word == text:
             raise row.error("the text has no words before its last one")
         return text[: -len(word)], [word], ""
-    pieces = next((pieces for blank in _BLANKS if len(pieces := re.split(blank, text)) > 1), [text])
+    pieces = _split_at_blanks(text)
     if len(pieces) > 2:
         raise row.error(
             f"the text has {len(pieces) - 1} blanks. Give each its own row, with the others filled."
@@ -79,34 +83,14 @@ def _split(row: Row, candidates: list[str]) -> tuple[str, list[str], str]:
     for fill in fills:
         if re.search(rf"(?<![A-Za-z0-9]){re.escape(fill)}\Z|(?=[{UNSPACED}]){re.escape(fill)}\Z", whole):
             return whole[: -len(fill)], fills, text[len(whole) :]
-    return text + ("" if re.search(rf"[\s{UNSPACED}，。：]\Z", text) else " "), fills, ""
+    gap = "" if re.search(rf"[\s{UNSPACED}，。：]\Z", text) else " "
+    return text + gap, fills, ""
 
 
-def grade(items: Sequence[Cloze], answers: Sequence[Answer]) -> Assessment:
-    lines, nats = [], Ratio()
-    for item, answer in zip(items, answers, strict=True):
-        scores = answer.loglikelihoods
-        added: dict[str, Any] = {"loglikelihoods": scores}
-        if item.right is None:
-            nats.add(-max(scores), 1)
-            added |= {"target": item.question.continuations[0], "correct": any(answer.greedy)}
-        else:
-            best = scores.index(max(scores))
-            added |= {
-                "prediction": item.candidates[best],
-                "correct": item.candidates[best] == item.candidates[item.right],
-            }
-        lines.append(item.fields | added)
-    metrics = {"accuracy": bounded_mean([line["correct"] for line in lines])}
-    if nats.count == len(items):
-        metrics["perplexity"] = exponential(nats.metric())
-    marks = [
-        (
-            i.key,
-            f"{i.question.passage}{i.question.text}⟦{i.question.continuations[i.right or 0]}⟧",
-            "accuracy",
-            float(line["correct"]),
-        )
-        for i, line in zip(items, lines, strict=True)
-    ]
-    return Assessment(metrics, {}, marks, lines, [], {})
+def _split_at_blanks(text: str) -> list[str]:
+    """Only the first kind of blank that the text has counts."""
+    for blank in _BLANKS:
+        pieces = re.split(blank, text)
+        if len(pieces) > 1:
+            return pieces
+    return [text]

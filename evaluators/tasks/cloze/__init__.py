@@ -1,0 +1,1 @@
+"""Fill-in accuracy: the last word of a text, or a marked blank."""
