@@ -9,7 +9,7 @@ CONSTRAINTS := $(if $(findstring vllm,$(EXTRAS)),constraints-vllm.txt,constraint
 UV := $(or $(shell uv --version >/dev/null 2>&1 && command -v uv),build/uv/bin/uv)
 FOLDERS := cli commands runner cluster models evaluators sandbox report storage schemas
 
-.PHONY: run test lint install constraints schema
+.PHONY: run test quick lint install constraints schema
 
 run: install  ## a small real HumanEval run
 	$(BIN)/stagewise code HuggingFaceTB/SmolLM2-360M --tasks 0,13,23,27,29,35,45,53 -n 10 --max-new-tokens 128
@@ -17,6 +17,9 @@ run: install  ## a small real HumanEval run
 # Starting Ray and importing torch use one core, so two files run at a time. Idle torch threads must not spin.
 test: install
 	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+quick: install  ## the tests that start no Ray and no model
+	$(BIN)/pytest -q -n 2 -m 'not (ray or model or vllm or launcher)'
 
 # mypy and import-linter cannot follow package-dir, so they get the package as it is installed, made of links.
 lint: install

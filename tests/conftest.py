@@ -14,6 +14,17 @@ settings.register_profile("quick", derandomize=True, max_examples=100, deadline=
 settings.load_profile("quick")
 
 
+MARKS_BY_FIXTURE = {"one_ray": "ray", "small_model": "model", "engine": "model"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that uses one of these fixtures, also through another, needs no mark of its own."""
+    for item in items:
+        for fixture in MARKS_BY_FIXTURE.keys() & item.fixturenames:
+            item.add_marker(MARKS_BY_FIXTURE[fixture])
+
+
 def pytest_sessionfinish(session):
     """CI has everything that a test can need, so there a skip is a failure."""
     if hasattr(session.config, "workerinput"):  # the process that leads the workers sees all results

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from stagewise.schemas.problems import CodeTests, Problem
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("STAGEWISE_TEST_DATA", ROOT.parent / "shared" / "data"), "code")
+PACKAGE_DIRS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
+FOLDERS = [folder for folder in PACKAGE_DIRS.values() if folder != "api"]
 SMALL, LARGER, CHAT = (f"HuggingFaceTB/SmolLM2-{size}" for size in ("135M", "360M", "135M-Instruct"))
 STAGEWISE = str(Path(sys.executable).with_name("stagewise"))
 
@@ -83,10 +86,13 @@ def survivors(processes, seconds):
 def write_sweep(models, n, temperature=1, texts="texts.jsonl", **shared):
     """Write plan.yaml, of code, perplexity and bench, and its inputs."""
     write_lines("problems.jsonl", [ADD])
-    write_lines("texts.jsonl", [{"text": f"Text number {at} of a few."} for at in range(20)])
+    write_lines("texts.jsonl", [{"text": f"Text number {number} of a few."} for number in range(20)])
     write_lines(
         "questions.jsonl",
-        [{"question": f"{at} + 1?", "choices": ["odd", "even"], "answer": "AB"[at % 2]} for at in range(12)],
+        [
+            {"question": f"{number} + 1?", "choices": ["odd", "even"], "answer": "AB"[number % 2]}
+            for number in range(12)
+        ],
     )
     code = {
         "benchmark": "problems.jsonl",

@@ -60,7 +60,7 @@ def stand_ins(one_ray, save_tiny_model):
 def test_a_pages_commands_run(page, stand_ins, monkeypatch):
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     for line in sorted(
-        (line for line in lines if line.startswith(("stagewise", "python"))), key=lambda own: own[0]
+        (line for line in lines if line.startswith(("stagewise", "python"))), key=lambda line: line[0]
     ):
         program, *words = shlex.split(re.sub(MODELS, stand_ins, line), comments=True)
         if program == "python":
@@ -104,5 +104,5 @@ def test_a_pages_links_lead_somewhere(page):
         assert path.exists(), target
         titles = re.findall(r"(?m)^#+ (.*)", path.read_text()) if heading else []
         assert not heading or heading in [
-            re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in titles
+            re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
         ]

@@ -1,4 +1,4 @@
-"""The package as users install it, and the direction of its imports."""
+"""The package as users install it."""
 
 import ast
 import json
@@ -11,20 +11,9 @@ import venv
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import FOLDERS, ROOT, cli
 
-LAYERS = {
-    "schemas": 0,
-    "storage": 1,
-    "sandbox": 1,
-    "evaluators": 1,
-    "report": 2,
-    "models": 3,
-    "cluster": 4,
-    "runner": 5,
-    "commands": 6,
-    "cli": 7,
-}
+import stagewise
 
 
 def imports(file):
@@ -36,13 +25,8 @@ def imports(file):
             yield node.level, (node.module or "").partition(".")[0]
 
 
-@pytest.mark.parametrize("folder", LAYERS)
-def test_imports_point_one_way(folder):
-    for file in (ROOT / folder).rglob("*.py"):
-        for level, name in imports(file):
-            if level == len(file.relative_to(ROOT).parts) and name not in ("", "_commands"):
-                assert LAYERS[name] < LAYERS[folder], file
-            assert level or folder == "cluster" or name not in ("ray", "torch", "transformers", "vllm"), file
+def test_the_version_is_that_of_the_package():
+    assert cli("--version").stdout == f"stagewise {stagewise.__version__}\n"
 
 
 def test_the_jail_imports_only_itself_and_the_standard_library():
@@ -56,10 +40,12 @@ def run(*command, **options):
     return done.stdout
 
 
+@pytest.mark.ray
+@pytest.mark.model
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_beside_the_users_own_modules(source, tiny_model, tmp_path):
     sources = tmp_path / "sources"
-    for name in (*LAYERS, "api"):
+    for name in (*FOLDERS, "api"):
         shutil.copytree(ROOT / name, sources / name)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, sources)
@@ -86,7 +72,7 @@ def test_an_installed_copy_runs_beside_the_users_own_modules(source, tiny_model,
     # The dependencies are borrowed. A folder named here has its own .pth files, the checkout's too, ignored.
     [packages] = Path("env").glob("lib/python*/site-packages")
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
-    for name in (*LAYERS, "api"):
+    for name in (*FOLDERS, "api"):
         Path(f"{name}.py").write_text("raise RuntimeError('the user\\'s own module was imported')")
     assert str(tmp_path) in run(
         "env/bin/python", "-c", "import stagewise.cluster as found; print(found.__file__)"

@@ -34,15 +34,16 @@ def read_history(folder: RunFolder) -> dict[str, Any]:
     names = folder.names("results", "json")
     others = filter(None, (read(name) for name in names if name not in planned))
     singles = _latest([saved for saved in others if not any(_made_by(sweep, saved) for sweep in sweeps)])
-    jobs, added = list(record["jobs"]), []
+    jobs = list(record["jobs"])
+    added = []
     for single in singles:
-        indexes = [index for index, job in enumerate(record["jobs"]) if _has_model_of(job, single, read)]
-        results_by_index = {
-            index: saved for index in indexes if (saved := read(record["jobs"][index].get("result")))
-        }
-        if (index := _counterpart(single, results_by_index)) is None:
-            added.append((single, jobs[indexes[0]] if indexes else {}))
-        elif single.written > max(record["started"], results_by_index[index].written):
+        same_model = [index for index, job in enumerate(record["jobs"]) if _has_model_of(job, single, read)]
+        results = {index: read(record["jobs"][index].get("result")) for index in same_model}
+        finished = {index: saved for index, saved in results.items() if saved}
+        index = _counterpart(single, finished)
+        if index is None:
+            added.append((single, jobs[same_model[0]] if same_model else {}))
+        elif single.written > max(record["started"], finished[index].written):
             jobs[index] = jobs[index] | single.scores()
     jobs += _as_jobs(added, jobs)
     if record["state"] != "running":  # a result's table is written just before its JSON

@@ -34,6 +34,7 @@ def must_end():
     assert survivors(processes, 70) == []
 
 
+@pytest.mark.ray
 def test_a_killed_run_samples_only_what_is_missing(tiny_model, engine, must_end):
     status, _, family = stopped_halfway(
         tiny_model, lambda pid: os.kill(pid, signal.SIGKILL), "--engine", engine
@@ -51,6 +52,7 @@ def test_a_killed_run_samples_only_what_is_missing(tiny_model, engine, must_end)
     must_end += family
 
 
+@pytest.mark.ray
 def test_ctrl_c_keeps_what_is_finished_and_leaves_no_process(tiny_model, engine):
     status, errors, family = stopped_halfway(
         tiny_model, lambda pid: os.killpg(pid, signal.SIGINT), "--engine", engine
@@ -61,6 +63,7 @@ def test_ctrl_c_keeps_what_is_finished_and_leaves_no_process(tiny_model, engine)
     assert survivors(family, 5) == []
 
 
+@pytest.mark.ray
 def test_a_finished_run_starts_neither_ray_nor_the_model_even_to_grade_again(tiny_model):
     first = stagewise.code(tiny_model, **BRIEF)
     script = f"""
@@ -74,12 +77,14 @@ print(json.dumps([[(run.sampled, run.tested) for run in runs], runs[0].to_dict()
     assert not {"ray", "torch", "transformers"} & set(modules)
 
 
+@pytest.mark.ray
 def test_naming_what_auto_chose_finds_its_samples_and_is_remembered(tiny_model):
     first = stagewise.code(tiny_model, **BRIEF)
     assert stagewise.code(tiny_model, dtype=first.settings["dtype"], **BRIEF).sampled == 0
     assert len(list(Path("run/setups").iterdir())) == 2
 
 
+@pytest.mark.ray
 def test_changed_weights_under_the_same_path_are_sampled_afresh(save_tiny_model):
     weights = save_tiny_model(Path("model"), seed=1) / "model.safetensors"
     first, before = stagewise.code("model", **BRIEF), weights.stat()
@@ -91,6 +96,8 @@ def test_changed_weights_under_the_same_path_are_sampled_afresh(save_tiny_model)
     assert second.to_arrow()["completion"] != texts == first.to_arrow()["completion"]
 
 
+@pytest.mark.ray
+@pytest.mark.model
 def test_a_chat_model_is_asked_in_turns_and_graded_on_the_code_in_its_reply():
     double = {
         "prompt": 'def double(x):\n    """Return twice x."""\n',
@@ -126,6 +133,7 @@ def test_a_chat_model_is_asked_in_turns_and_graded_on_the_code_in_its_reply():
         (("--address", "nonsense"), "not HOST:PORT"),
     ],
 )
+@pytest.mark.ray
 def test_bad_input_gets_one_clear_message(tiny_model, options, message):
     write_lines("long.jsonl", [ADD | {"prompt": "# word\n" * 400 + ADD["prompt"]}])
     done = cli("code", tiny_model, "--limit", 1, "--quiet", *options)
@@ -133,6 +141,7 @@ def test_bad_input_gets_one_clear_message(tiny_model, options, message):
     assert message in done.stderr.splitlines()[-1] and "Traceback" not in done.stderr
 
 
+@pytest.mark.model
 def test_a_misspelt_model_gets_one_clear_message(server):
     for model, message in (
         ("someone/no-such-model", "the hub answers 404"),
@@ -143,6 +152,7 @@ def test_a_misspelt_model_gets_one_clear_message(server):
     assert not Path("stagewise-runs").exists()
 
 
+@pytest.mark.model
 def test_the_hub_is_reached_with_the_long_timeout_that_its_mirrors_advise(server):
     done = cli("code", "someone/no-such-model", HF_ENDPOINT=server, HF_HUB_ETAG_TIMEOUT="1500000000")
     assert "the hub answers 404" in done.stderr
@@ -157,6 +167,7 @@ def test_a_fault_of_the_hubs_client_is_named(monkeypatch):
         stagewise.code("someone/model")
 
 
+@pytest.mark.ray
 def test_damaged_weights_get_one_clear_message(save_tiny_model):
     os.truncate(save_tiny_model(Path("model")) / "model.safetensors", 5000)
     with pytest.raises(stagewise.InputError, match="Cannot load the model"):

@@ -93,7 +93,7 @@ def test_a_k_above_the_fewest_samples_of_a_problem_is_an_error():
 
 
 def test_human_evals_options_work_and_its_reader_takes_the_items():
-    rows = [row | {"note": at} for at, row in enumerate(SAMPLES)]
+    rows = [row | {"note": index} for index, row in enumerate(SAMPLES)]
     options = ("--problem_file=problems.jsonl", "--n_workers=1", "--k=1,2", "--items", "items.jsonl.gz")
     assert "pass@2  1.0000" in cli("execute", write_lines("samples.jsonl", rows), *options).stdout
     items = list(stream_jsonl("items.jsonl.gz"))

@@ -61,10 +61,11 @@ def test_plain_text_is_one_document_unless_it_is_split():
         documents("a.txt")
 
 
+@pytest.mark.ray
 def test_documents_pool_over_tokens_and_a_finished_run_starts_nothing(tiny_model):
     given = [*texts(6), "", texts(6)[2], "word " * 9000]
-    write_lines("a.jsonl", [{"id": at, "text": text} for at, text in enumerate(given[:4])])
-    write_lines("b.jsonl", [{"id": at, "text": text} for at, text in enumerate(given) if at >= 4])
+    write_lines("a.jsonl", [{"id": index, "text": text} for index, text in enumerate(given[:4])])
+    write_lines("b.jsonl", [{"id": index, "text": text} for index, text in enumerate(given) if index >= 4])
     settings = {"window": 64, "stride": 48, "quiet": True}
     result = stagewise.perplexity(tiny_model, "*.jsonl", items="out/items.jsonl", **settings)
     lines = read_lines("out/items.jsonl")
@@ -88,8 +89,9 @@ print(json.dumps([result.to_dict(), list(sys.modules)]))
     assert again == result.to_dict() and not {"ray", "torch"} & set(modules)
 
 
+@pytest.mark.ray
 def test_ray_data_holds_back_for_a_slow_consumer_without_spinning(monkeypatch):
-    write_lines("corpus.jsonl", [{"text": f"{at:<100000}"} for at in range(400)])
+    write_lines("corpus.jsonl", [{"text": f"{index:<100000}"} for index in range(400)])
     steps, pause = [], shards._Pause.on_execution_step
     monkeypatch.setattr(shards._Pause, "on_execution_step", lambda *given: (steps.append(1), pause(*given)))
     with connected(None):
@@ -99,6 +101,7 @@ def test_ray_data_holds_back_for_a_slow_consumer_without_spinning(monkeypatch):
         assert [int(document.text) for document in (first, *stream)] == list(range(400))
 
 
+@pytest.mark.ray
 def test_scores_agree_on_one_worker_on_two_after_a_kill_and_after_ctrl_c(tiny_model):
     write_lines("corpus.jsonl", [{"text": text} for text in texts(300)])
 
@@ -145,6 +148,7 @@ def test_scores_agree_on_one_worker_on_two_after_a_kill_and_after_ctrl_c(tiny_mo
         ('{"text": "a b"}\n', ("--window", 8, "--stride", 9), "would leave tokens unscored"),
     ],
 )
+@pytest.mark.ray
 def test_bad_input_gets_one_clear_message(tiny_model, content, options, message):
     Path("corpus.jsonl").write_text(content)
     done = cli("perplexity", tiny_model, "corpus.jsonl", "--quiet", *options)

@@ -24,11 +24,12 @@ def executed(out, right, problems=None, name=None, **options):
     """Test two samples for each of 30 problems, right ones for the first `right`."""
     write_lines(
         "problems.jsonl",
-        problems or [ADD | {"task_id": f"p/{at}", "prompt": f"# {at}\n" + ADD["prompt"]} for at in range(30)],
+        problems
+        or [ADD | {"task_id": f"p/{index}", "prompt": f"# {index}\n" + ADD["prompt"]} for index in range(30)],
     )
     rows = [
-        {"task_id": f"p/{at}", "completion": f"    return a + b + {int(at >= right)}  # {SCRIPT}\n"}
-        for at in range(30)
+        {"task_id": f"p/{index}", "completion": f"    return a + b + {int(index >= right)}  # {SCRIPT}\n"}
+        for index in range(30)
     ]
     samples = write_lines(name or f"{out}.jsonl", (rows * 2)[:: -1 if right % 2 else 1])
     return stagewise.execute(samples, benchmark="problems.jsonl", out=out, quiet=True, **options)
@@ -42,8 +43,8 @@ def test_compare_pairs_problems_lists_flips_and_gates():
     assert found["metrics"]["pass@1"]["value"] == pytest.approx(-0.3) and found["comparisons"][0][
         "p"
     ] == pytest.approx(2 / 2**9)
-    assert [line["item"] for line in read_lines("flips.jsonl")] == [f"p/{at}" for at in range(11, 20)]
-    assert [own["setting"] for own in found["differences"]] == ["timeout"]
+    assert [line["item"] for line in read_lines("flips.jsonl")] == [f"p/{index}" for index in range(11, 20)]
+    assert [entry["setting"] for entry in found["differences"]] == ["timeout"]
     assert (
         cli("compare", "a", "b").returncode
         == cli("compare", "b", "a", "--fail-on-regression").returncode
@@ -63,7 +64,10 @@ def test_compare_refuses_other_items_tests_and_metrics_by_name():
     executed(
         "other",
         20,
-        [own | {"test": own["test"] + "\n# more"} if at == 7 else own for at, own in enumerate(problems)],
+        [
+            problem | {"test": problem["test"] + "\n# more"} if index == 7 else problem
+            for index, problem in enumerate(problems)
+        ],
     )
     stagewise.similarity([{"prediction": "a", "reference": "b"}], out="text")
     causes = {
@@ -94,9 +98,10 @@ def test_compare_takes_similarity_runs():
         ]
         stagewise.similarity(pairs, out=out)
     found = stagewise.compare("a", "b").details
-    assert [own["verdict"] for own in found["comparisons"]] == ["improved"] * 3
+    assert [entry["verdict"] for entry in found["comparisons"]] == ["improved"] * 3
 
 
+@pytest.mark.ray
 def test_stages_get_verdicts_by_bits_per_byte_and_without_leaked_items(tiny_model, small_model):
     model = AutoModelForCausalLM.from_pretrained(tiny_model)
     with torch.no_grad():
@@ -135,14 +140,14 @@ def test_stages_get_verdicts_by_bits_per_byte_and_without_leaked_items(tiny_mode
     result = stagewise.report("run", out="report.csv", fail_on_regression=True)
     gain, loss = result.details["stages"]
     assert (gain["verdict"], loss["verdict"], result.exit_status) == ("improved", "regressed", 3)
-    assert [own["metric"] for own in gain["comparisons"]] == [
+    assert [entry["metric"] for entry in gain["comparisons"]] == [
         "bits_per_byte",
         "accuracy",
         "accuracy",
         "average",
     ]
-    own = stagewise.perplexity(small_model, "texts.jsonl", out="run").metrics["bits_per_byte"]
-    assert math.isclose(gain["comparisons"][0]["after"]["value"], own.value)
+    bits = stagewise.perplexity(small_model, "texts.jsonl", out="run").metrics["bits_per_byte"]
+    assert math.isclose(gain["comparisons"][0]["after"]["value"], bits.value)
     assert (gain["comparisons"][2]["leaked"], gain["comparisons"][2]["without_leaked"]["count"]) == (1, 6)
     with open("report.csv", encoding="utf-8-sig") as file:
         assert {row["capability"] for row in csv.DictReader(file)} == {"", "常识", "'=cmd|' /C calc'!A0"}
@@ -182,7 +187,7 @@ def test_the_page_is_quiet_offline_filters_and_shows_scripts_as_text(lang, width
             True,
         ]
         assert page.evaluate("() => [...document.images].every((image) => image.naturalWidth)")
-        assert not complaints and [own for own in requests if not own.startswith("data:")] == [url]
+        assert not complaints and [sent for sent in requests if not sent.startswith("data:")] == [url]
 
 
 def test_the_starter_plan_is_valid_and_never_overwrites():

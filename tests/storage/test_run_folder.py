@@ -68,7 +68,7 @@ def test_a_released_run_folder_opens_whole(released):
         "pairs.jsonl: similarity": 1,
     }
     report = stagewise.report("run")
-    scores = {(own["model"], own["metric"]): own["value"] for own in report.details["scores"]}
+    scores = {(entry["model"], entry["metric"]): entry["value"] for entry in report.details["scores"]}
     assert (
         scores["model", "bits_per_byte"] == pytest.approx(8.8094, abs=1e-4) and not report.details["missing"]
     )
@@ -233,4 +233,4 @@ def test_what_cannot_be_compared_hides_no_regression_from_a_report():
     stagewise.similarity([{"prediction": "a", "reference": "b"}], out="run")
     result = stagewise.report("run", format="md", fail_on_regression=True)
     [step] = result.details["stages"]
-    assert result.exit_status == 3 and [own["evaluation"] for own in step["comparisons"]] == ["code dev"]
+    assert result.exit_status == 3 and [entry["evaluation"] for entry in step["comparisons"]] == ["code dev"]

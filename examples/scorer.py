@@ -1,0 +1,2 @@
+def grade(item, reply):
+    return {"correct": item["answer"] in reply, "characters": len(reply)}
