@@ -11,6 +11,9 @@ import stagewise
 from stagewise.cluster.startup import connected
 
 
+pytestmark = pytest.mark.ray
+
+
 @pytest.fixture(scope="module")
 def options(engine):
     with connected(None):

@@ -92,6 +92,18 @@ def test_a_released_run_folders_samples_and_answers_are_reused(released):
     assert stagewise.status("run").groups == before
 
 
+def test_released_tables_of_scores_pair_with_todays(released):
+    shutil.copytree("run", "old")
+    stagewise.run("plan.yaml", quiet=True)
+    results = {job["command"]: job["result"] for job in stagewise.status("run").details["jobs"]}
+    assert all(
+        "item" in pq.read_schema(f"run/{results[command]}.parquet").names for command in ("code", "bench")
+    )
+    compared = stagewise.compare("old#model", "run#model")
+    assert (compared.count, compared.details["flipped"]) == (7, [])
+    assert all(metric.value == 0 for metric in compared.metrics.values())
+
+
 def test_no_flipped_bit_changes_what_a_table_holds():
     folder, path = RunFolder("run"), Path("run/results/a.parquet")
     rows = [(f"key {n}", "passed", "", n / 7, n % 2 == 0, None) for n in range(1100)]
