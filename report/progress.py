@@ -9,22 +9,24 @@ from typing import Any, NamedTuple, Self
 
 from .terminal import printable
 
-_REDRAW_SECONDS, _LOG_SECONDS = 0.25, 10.0
-_BRIEF_SECONDS = 2.0  # a status that lasts less than this is not worth a line in a log
+_REDRAW_SECONDS = 0.25
+_LOG_SECONDS = 10.0
+_MIN_STATUS_SECONDS = 2.0  # a status that lasts less than this is not worth a line in a log
 
 
 class _Counter(NamedTuple):
     name: str
     total: int | None  # a stream has none
     read: Callable[[], int]
-    first: int
+    initial_count: int
     started: float
 
     def rate(self) -> float:
-        return (self.read() - self.first) / max(time.monotonic() - self.started, 1e-9)
+        return (self.read() - self.initial_count) / max(time.monotonic() - self.started, 1e-9)
 
-    def figures(self) -> str:
-        done, rate = self.read(), self.rate()
+    def summary(self) -> str:
+        done = self.read()
+        rate = self.rate()
         if self.total is None:
             return f"{done:,}, {rate:,.0f}/s"
         left = timedelta(seconds=round((self.total - done) / rate)) if rate > 0 else "?"
@@ -32,13 +34,13 @@ class _Counter(NamedTuple):
 
 
 class Progress:
-    """It reads its counters from a thread of its own, so the work never waits for the terminal."""
+    """Shows a status and counters. A background thread polls them, so work never waits for the terminal."""
 
     def __init__(self, quiet: bool) -> None:
         self._counters: list[_Counter] = []
         self._status = ""
-        self._waits: Callable[[], str] = str
-        self._ended = threading.Event()
+        self._waiting_for: Callable[[], str] = lambda: ""
+        self._stopped = threading.Event()
         show = self._draw if sys.stderr.isatty() else self._log
         self._thread = threading.Thread(target=(lambda: None) if quiet else show, daemon=True)
 
@@ -47,41 +49,54 @@ class Progress:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._ended.set()
+        self._stopped.set()
         self._thread.join()
 
     def status(self, text: str) -> None:
         self._status = text
 
-    def watch(self, waits: Callable[[], str]) -> None:
-        """While `waits` names something, that is shown in place of the status."""
-        self._waits = waits
+    def watch(self, waiting_for: Callable[[], str]) -> None:
+        """Show the text that `waiting_for` returns in place of the status, whenever it is not empty."""
+        self._waiting_for = waiting_for
 
     def counts(self) -> dict[str, dict[str, Any]]:
         return {
-            own.name: {"done": own.read(), "total": own.total, "rate": own.rate()} for own in self._counters
+            counter.name: {"done": counter.read(), "total": counter.total, "rate": counter.rate()}
+            for counter in self._counters
         }
 
     def follow(self, name: str, total: int | None, read: Callable[[], int]) -> None:
+        """Show a counter that `read` gives the value of. It replaces the status, and a counter of that name."""
         self._status = ""
         others = [counter for counter in self._counters if counter.name != name]
         self._counters = [*others, _Counter(name, total, read, read(), time.monotonic())]
 
-    def _line(self) -> str:
-        return "; ".join(f"{counter.name} {counter.figures()}" for counter in self._counters)
+    def _current_status(self) -> str:
+        return self._waiting_for() or self._status
+
+    def _log_counters(self) -> None:
+        line = "; ".join(f"{counter.name} {counter.summary()}" for counter in self._counters)
+        print(line, file=sys.stderr, flush=True)
 
     def _log(self) -> None:
-        said, seen, since, logged = "", "", 0.0, time.monotonic()
-        while not self._ended.wait(_REDRAW_SECONDS):
-            now, status = time.monotonic(), self._waits() or self._status
-            seen, since = status, since if status == seen else now
-            if status not in ("", said) and now - since > _BRIEF_SECONDS:
-                print(printable(said := status), file=sys.stderr, flush=True)
-            if self._counters and now - logged > _LOG_SECONDS:
-                logged = now
-                print(self._line(), file=sys.stderr, flush=True)
+        logged_status = ""
+        previous_status = ""
+        status_since = 0.0
+        counters_logged_at = time.monotonic()
+        while not self._stopped.wait(_REDRAW_SECONDS):
+            now = time.monotonic()
+            status = self._current_status()
+            if status != previous_status:
+                previous_status = status
+                status_since = now
+            if status and status != logged_status and now - status_since > _MIN_STATUS_SECONDS:
+                logged_status = status
+                print(printable(status), file=sys.stderr, flush=True)
+            if self._counters and now - counters_logged_at > _LOG_SECONDS:
+                counters_logged_at = now
+                self._log_counters()
         if self._counters:
-            print(self._line(), file=sys.stderr, flush=True)
+            self._log_counters()
 
     def _draw(self) -> None:
         from rich.console import Console
@@ -89,7 +104,7 @@ class Progress:
 
         console = Console(stderr=True)
         with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-            while not self._ended.wait(_REDRAW_SECONDS):
+            while not self._stopped.wait(_REDRAW_SECONDS):
                 live.update(self._bars(), refresh=True)
 
     def _bars(self) -> Any:
@@ -98,10 +113,15 @@ class Progress:
         from rich.table import Table
         from rich.text import Text
 
-        status = Text(printable(self._waits() or self._status))
+        status = self._current_status()
         table = Table.grid(padding=(0, 2))
         for counter in self._counters:
             table.add_row(
-                counter.name, ProgressBar(counter.total, counter.read(), width=30), counter.figures()
+                counter.name, ProgressBar(counter.total, counter.read(), width=30), counter.summary()
             )
-        return Group(*([table] if self._counters else []), *([status] if status else []))
+        parts: list[Table | Text] = []
+        if self._counters:
+            parts.append(table)
+        if status:
+            parts.append(Text(printable(status)))
+        return Group(*parts)

@@ -7,11 +7,11 @@ from unicodedata import category
 from rich.cells import cell_len, set_cell_size
 
 from ..schemas.numbers import short
-from ..schemas.results import CodeResult, Diagnosis, Result, Scores
+from ..schemas.results import CodeResult, Diagnosis, Result
 
 
 def printable(text: str) -> str:
-    """Text from users and models must not act on the terminal."""
+    """Escape control characters, so that text from users and models cannot act on the terminal."""
     return "".join(
         char if char.isprintable() or char == "\t" or category(char) == "Zs" else repr(char)[1:-1]
         for char in text
@@ -21,21 +21,34 @@ def printable(text: str) -> str:
 def result_lines(result: Result) -> list[str]:
     if not (result.metrics or result.groups):
         return result.notes
-    parts: dict[str, Scores] = {f"{name} ({scores.count})": scores for name, scores in result.groups.items()}
+    lines = _metric_table(result)
+    if "curve" in result.details:
+        lines += ["", *_text_plot(result.details["curve"])]
+    lines.append("")
+    lines += _code_lines(result) if isinstance(result, CodeResult) else result.notes
+    if result.folder:
+        lines.append(f"Run folder: {result.folder}")
+    return lines
+
+
+def _metric_table(result: Result) -> list[str]:
+    """Return aligned lines with each group's metrics, and then the overall ones."""
+    groups = [(f"{name} ({scores.count})", scores) for name, scores in result.groups.items()]
+    groups.append(("overall" if groups else "", result))
     rows = [("", "", "value", "95% interval")]
-    for group, scores in [*parts.items(), ("overall" if parts else "", result)]:
-        for at, (name, m) in enumerate(scores.metrics.items()):
-            rows.append(
-                ("" if at else printable(group), name, f"{m.value:.4f}", f"{m.low:.4f} - {m.high:.4f}")
-            )
-    first, second, third = (max(cell_len(row[at]) for row in rows) for at in range(3))
-    lines = [
-        f"{set_cell_size(group, first and first + 2)}{name:{second}}  {value:>{third}}   {interval}"
-        for group, name, value, interval in rows
+    for group, scores in groups:
+        label = printable(group)
+        for name, metric in scores.metrics.items():
+            rows.append((label, name, f"{metric.value:.4f}", f"{metric.low:.4f} - {metric.high:.4f}"))
+            label = ""  # only a group's first row names it
+
+    label_width, name_width, value_width = (max(cell_len(row[column]) for row in rows) for column in range(3))
+    if label_width:
+        label_width += 2  # the gap before the next column
+    return [
+        f"{set_cell_size(label, label_width)}{name:{name_width}}  {value:>{value_width}}   {interval}"
+        for label, name, value, interval in rows
     ]
-    lines += ["", *_sketch(result.details["curve"])] if "curve" in result.details else []
-    lines += ["", *(_code_lines(result) if isinstance(result, CodeResult) else result.notes)]
-    return [*lines, f"Run folder: {result.folder}"] if result.folder else lines
 
 
 def _code_lines(result: CodeResult) -> list[str]:
@@ -43,11 +56,10 @@ def _code_lines(result: CodeResult) -> list[str]:
     lines = [f"{result.count} problems, {sum(result.verdicts.values())} samples: {kinds}.", *result.notes]
     settings = result.settings
     if "model" in settings:
-        how = (
-            f"{settings['engine']} in {settings['dtype']} as a {'chat' if settings['chat'] else 'base'} model"
-        )
+        model_kind = "chat" if settings["chat"] else "base"
+        setup = f"{settings['engine']} in {settings['dtype']} as a {model_kind} model"
         lines.append(
-            f"Sampled with {how}, at temperature {settings['temperature']:g}; {result.sampled} are new."
+            f"Sampled with {setup}, at temperature {settings['temperature']:g}; {result.sampled} are new."
         )
     elif settings["samples"] is None:
         lines += [f"{task_id}: {outcome}" for task_id, outcome in result.failures()]
@@ -63,19 +75,24 @@ def diagnosis_lines(diagnosis: Diagnosis) -> list[str]:
     return [f"{name:14}{value}" for name, value in (*rows, *diagnosis.versions.items())]
 
 
-def _sketch(curve: dict[str, Any], width: int = 64, height: int = 12) -> list[str]:
+def _text_plot(curve: dict[str, Any], width: int = 64, height: int = 12) -> list[str]:
     """Draw the runs as `o` and the fit as `.`, against the logarithm of the data."""
-    marks: list[Any] = [(*at, ".") for at in zip(curve["data"], curve["value"], strict=True)]
-    marks += [(*at, "o") for at in zip(curve["run_data"], curve["run_loss"], strict=True)]
-    first, last, low, high = (end(mark[at] for mark in marks) for at in (0, 1) for end in (min, max))
+    sizes = [*curve["data"], *curve["run_data"]]
+    losses = [*curve["value"], *curve["run_loss"]]
+    marks = "." * len(curve["data"]) + "o" * len(curve["run_data"])
+    left, right = min(sizes), max(sizes)
+    bottom, top = min(losses), max(losses)
+
     grid = [[" "] * width for _ in range(height)]
-    for data, loss, mark in marks:
-        row = round((height - 1) * (high - loss) / (high - low or 1))
-        grid[row][round((width - 1) * log(data / first) / log(last / first))] = mark
-    labels = [f"{high:.3g}", *[""] * (height - 2), f"{low:.3g}"]
-    lines = [f"{label:>6} |{''.join(row).rstrip()}" for label, row in zip(labels, grid, strict=True)]
-    return [
-        *lines,
-        f"{'':7}+{'-' * width}",
-        f"{'':8}{short(first):8}{curve['unit']:^{width - 16}}{short(last):>8}",
-    ]
+    for size, loss, mark in zip(sizes, losses, marks, strict=True):
+        row = round((height - 1) * (top - loss) / (top - bottom or 1))
+        column = round((width - 1) * log(size / left) / log(right / left))
+        grid[row][column] = mark
+
+    labels = [""] * height
+    labels[0] = f"{top:.3g}"
+    labels[-1] = f"{bottom:.3g}"
+    lines = [f"{label:>6} |{''.join(cells).rstrip()}" for label, cells in zip(labels, grid, strict=True)]
+    lines.append(f"{'':7}+{'-' * width}")
+    lines.append(f"{'':8}{short(left):8}{curve['unit']:^{width - 16}}{short(right):>8}")
+    return lines

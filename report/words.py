@@ -138,12 +138,16 @@ _TEXTS = {
 
 
 class Words:
+    """Looks up a report's texts in one language: `words("wrote", file=path)`."""
+
     def __init__(self, language: str = "en") -> None:
         self.language = language
-        self.space = "" if language == "zh" else " "
+        self.space = "" if language == "zh" else " "  # between sentences
 
     def __call__(self, key: str, /, **values: Any) -> str:
-        """A key that is not here, such as a user's own stage, stands for itself."""
+        """Return the text for `key`, filled with `values`. An unknown key, such as a user's stage, is kept."""
         if key not in _TEXTS:
             return key
-        return _TEXTS[key][self.language == "zh"].format(**values)
+        english, chinese = _TEXTS[key]
+        template = chinese if self.language == "zh" else english
+        return template.format(**values)
