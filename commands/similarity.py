@@ -4,6 +4,7 @@ import gc
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,98 +20,125 @@ from ..storage import items
 from ..storage.reader import MOST_ROWS, given_rows, held, holds_records, read_lines
 from . import results
 
-_USUAL_METRICS = ("bleu", "chrf", "rouge_l")
+_DEFAULT_METRICS = ("bleu", "chrf", "rouge_l")
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Scoring makes many small objects and no cycles, so looking for garbage only takes time."""
-    was_on = gc.isenabled()
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if was_on:
+        if was_enabled:
             gc.enable()
 
 
-@_without_collection()
+@_without_garbage_collection()
 def run(settings: SimilaritySettings) -> Result:
     source = settings.pairs if isinstance(settings.pairs, (str, Path)) else None
-    items.check_target(settings.items, source, settings.against, *settings.references)
-    names, pairs = settings.metrics or _USUAL_METRICS, _read(settings.pairs, settings)
-    groups = _grouped(pairs, settings.by)
-    rivals = (
-        [] if settings.against is None or settings.against in groups else _read(settings.against, settings)
+    against = settings.against  # the baseline: a second file, or one of the groups
+    items.check_target(settings.items, source, against, *settings.references)
+    read = partial(
+        _read_pairs, references=settings.references, encoding=settings.encoding, limit=settings.limit
     )
-    tests = _tests(pairs, rivals, groups, settings.against)
-    code_language = None if settings.language else _language_in(pairs, names)
-    check_metrics(names, settings.language or code_language)
+    pairs = read(settings.pairs)
+    groups = _group_indices(pairs, settings.by)
+    baseline_pairs = [] if against is None or against in groups else read(against)
+    paired_tests = {} if against is None else _paired_indices(pairs, baseline_pairs, groups, str(against))
+
+    metrics = settings.metrics or _DEFAULT_METRICS
+    code_language = None if settings.language else _language_from_column(pairs, metrics)
+    check_metrics(metrics, settings.language or code_language)
     if not sum(settings.codebleu_weights):
         raise InputError("--codebleu-weights are all zero")
     with mapping(settings.address) as mapper:
         comparison = Comparison(
-            [pair.texts for pair in pairs + rivals],
-            names,
+            [pair.texts for pair in pairs + baseline_pairs],
+            metrics,
             settings.language,
             code_language=code_language,
             tokenizer=settings.tokenizer,
             weights=settings.codebleu_weights,
             mapper=mapper,
         )
+
     seed = settings.seed
-    differences = {name: comparison.differences(seed, *places) for name, places in tests.items()}
-    described = {"pairs": source, "references": list(settings.references), **comparison.described()}
-    described |= {"by": settings.by, "against": settings.against, "limit": settings.limit, "seed": seed}
+    differences = {name: comparison.differences(seed, *indices) for name, indices in paired_tests.items()}
     result = Result(
-        comparison.metrics(seed, range(len(pairs)) if rivals else None),
+        comparison.metrics(seed, range(len(pairs)) if baseline_pairs else None),
         len(pairs),
-        settings=described,
-        groups={
-            name: Scores(comparison.metrics(seed, places), len(places)) for name, places in groups.items()
+        settings={
+            "pairs": source,
+            "references": list(settings.references),
+            **comparison.described(),
+            "by": settings.by,
+            "against": against,
+            "limit": settings.limit,
+            "seed": seed,
         },
-        details={"differences": differences} if tests else {},
-        notes=[f"{len(pairs)} pairs.", *comparison.notes(), *_verdicts(differences, settings.against)],
+        groups={
+            name: Scores(comparison.metrics(seed, indices), len(indices)) for name, indices in groups.items()
+        },
+        details={"differences": differences} if paired_tests else {},
+        notes=[f"{len(pairs)} pairs.", *comparison.notes(), *_difference_notes(differences, str(against))],
         folder=None if settings.out is None else str(settings.out),
-        _read=lambda: _table(pairs, comparison),
+        _read=lambda: _item_table(pairs, comparison),
     )
     if settings.items:
-        scored = zip(pairs, comparison.pair_values(), strict=False)
+        scored = zip(pairs, comparison.pair_values(), strict=False)  # leaves out the baseline's pairs
         results.write_items(settings.items, (pair.row.value | values for pair, values in scored))
     return results.keep("similarity", result, [pair.texts for pair in pairs])
 
 
-def _read(source: Any, settings: SimilaritySettings) -> list[Pair]:
+def _read_pairs(
+    source: Any, references: Sequence[str | Path], encoding: str, limit: int | None
+) -> list[Pair]:
+    """`source` is a file of pairs, a file of predictions with `references` beside it, or the rows."""
     rows: Iterable[Row]
-    is_file, how = isinstance(source, (str, Path)), (settings.encoding, PREDICTION_FIELDS)
-    if settings.references and is_file:
-        rows = _parallel([str(source), *map(str, settings.references)], settings.encoding)
-    elif is_file and str(source).endswith(".txt") and not holds_records(str(source), *how):
+    is_file = isinstance(source, (str, Path))
+    if is_file and references:
+        rows = _rows_of_parallel_files([str(source), *map(str, references)], encoding)
+    elif (
+        is_file
+        and str(source).endswith(".txt")
+        and not holds_records(str(source), encoding, PREDICTION_FIELDS)
+    ):
         raise InputError(f"{source} holds only predictions. Give a file of references with --references.")
     else:
-        rows = given_rows(source, *how, "Pair")
-    if not (pairs := list(map(read_pair, held(islice(rows, settings.limit))))):
+        rows = given_rows(source, encoding, PREDICTION_FIELDS, "Pair")
+    pairs = list(map(read_pair, held(islice(rows, limit))))
+    if not pairs:
         raise InputError("There are no pairs to score")
     return pairs
 
 
-def _parallel(paths: list[str], encoding: str) -> Iterator[Row]:
-    files = (islice(read_lines(path, encoding), MOST_ROWS + 1) for path in paths)
-    columns = [[line.removesuffix("\n") for line in lines] for lines in files]
-    # Blank lines at the very end of every file are no pairs.
-    length = max(
-        max((at + 1 for at, line in enumerate(lines) if line.strip()), default=0) for lines in columns
-    )
-    for path, lines in zip(paths[1:], columns[1:], strict=True):
-        if min(len(lines), len(columns[0])) < length and len(lines) != len(columns[0]):
+def _rows_of_parallel_files(paths: list[str], encoding: str) -> Iterator[Row]:
+    """Pair each line of the first file with the same line of the others."""
+    files = [
+        [line.removesuffix("\n") for line in islice(read_lines(path, encoding), MOST_ROWS + 1)]
+        for path in paths
+    ]
+    predictions = files[0]
+    pair_count = max(map(_length_without_blank_end, files))
+    for path, lines in zip(paths[1:], files[1:], strict=True):
+        if len(lines) != len(predictions) and min(len(lines), len(predictions)) < pair_count:
             raise InputError(
-                f"{paths[0]} has {len(columns[0])} predictions, but {path} has {len(lines)} references"
+                f"{paths[0]} has {len(predictions)} predictions, but {path} has {len(lines)} references"
             )
-    for number, (own, *others) in enumerate(islice(zip(*columns, strict=False), length), 1):
-        yield Row(f"{paths[0]}, line {number}", {"prediction": own, "references": others})
+    for number, (prediction, *references) in enumerate(islice(zip(*files, strict=False), pair_count), 1):
+        yield Row(f"{paths[0]}, line {number}", {"prediction": prediction, "references": references})
 
 
-def _grouped(pairs: list[Pair], column: str | None) -> dict[str, list[int]]:
+def _length_without_blank_end(lines: list[str]) -> int:
+    length = len(lines)
+    while length and not lines[length - 1].strip():
+        length -= 1
+    return length
+
+
+def _group_indices(pairs: list[Pair], column: str | None) -> dict[str, list[int]]:
     if not column:
         return {}
     name = field_name(column)
@@ -120,44 +148,51 @@ def _grouped(pairs: list[Pair], column: str | None) -> dict[str, list[int]]:
     return places_by_name(str(row.get(name, default="")).strip() for _, row in pairs)
 
 
-def _tests(
-    pairs: list[Pair], rivals: list[Pair], groups: dict[str, list[int]], against: object
+def _paired_indices(
+    pairs: list[Pair], baseline_pairs: list[Pair], groups: dict[str, list[int]], against: str
 ) -> dict[str, tuple[Sequence[int], Sequence[int]]]:
-    """Return the places of each system's pairs, and of the rival's pairs for the same items."""
-    if against is None:
-        return {}
-    both = pairs + rivals
-    systems: dict[str, Sequence[int]] = {"overall": range(len(pairs))} if rivals else dict(groups)
-    rival = range(len(pairs), len(both)) if rivals else systems.pop(str(against))
-    for name, places in systems.items():
-        if len(places) != len(rival):
+    """For each system, return the indices of its pairs and of the baseline's pairs for the same items."""
+    all_pairs = pairs + baseline_pairs
+    systems: dict[str, Sequence[int]]
+    baseline: Sequence[int]
+    if baseline_pairs:
+        systems = {"overall": range(len(pairs))}
+        baseline = range(len(pairs), len(all_pairs))
+    else:
+        systems = dict(groups)
+        baseline = systems.pop(against)
+    for name, indices in systems.items():
+        if len(indices) != len(baseline):
             raise InputError(
-                f"A paired test needs the same items: {len(places)} in {name}, {len(rival)} in {against}"
+                f"A paired test needs the same items: {len(indices)} in {name}, {len(baseline)} in {against}"
             )
-        for own, other in zip(places, rival, strict=True):
-            if both[own].texts[1:] != both[other].texts[1:]:
-                raise both[own].row.error(
-                    f"a paired test needs one order of items, but {both[other].row.place} is another item"
+        for index, baseline_index in zip(indices, baseline, strict=True):
+            pair, baseline_pair = all_pairs[index], all_pairs[baseline_index]
+            if pair.texts[1:] != baseline_pair.texts[1:]:
+                raise pair.row.error(
+                    f"a paired test needs one order of items, but {baseline_pair.row.place} is another item"
                 )
-    return {name: (places, rival) for name, places in systems.items()}
+    return {name: (indices, baseline) for name, indices in systems.items()}
 
 
-def _language_in(pairs: list[Pair], names: Sequence[str]) -> str | None:
-    """The code metrics take a `language` column, if it has one value."""
-    if not any(plain_name(name) in CODE_METRICS for name in names):
+def _language_from_column(pairs: list[Pair], metrics: Sequence[str]) -> str | None:
+    """The code metrics take their language from a `language` column, if it has one value."""
+    if not any(plain_name(metric) in CODE_METRICS for metric in metrics):
         return None
-    found = {plain_name(row.text("language")) for _, row in pairs}
-    return (found.pop() or None) if len(found) == 1 else None
+    languages = {plain_name(row.text("language")) for _, row in pairs}
+    if len(languages) != 1:
+        return None
+    return languages.pop() or None
 
 
-def _verdicts(differences: dict[str, dict[str, dict[str, float]]], against: object) -> Iterator[str]:
-    for system, found in differences.items():
-        for name, test in found.items():
+def _difference_notes(differences: dict[str, dict[str, dict[str, float]]], against: str) -> Iterator[str]:
+    for system, tests in differences.items():
+        for metric, test in tests.items():
             figures = "{difference:+.4f} ({low:+.4f} to {high:+.4f}), p = {p:.3f}".format(**test)
-            yield f"{system} less {against}, {name}: {figures}"
+            yield f"{system} less {against}, {metric}: {figures}"
 
 
-def _table(pairs: list[Pair], comparison: Comparison) -> Any:
+def _item_table(pairs: list[Pair], comparison: Comparison) -> Any:
     import pyarrow as pa
 
     return pa.Table.from_pylist(

@@ -66,7 +66,7 @@ class Progress:
         }
 
     def follow(self, name: str, total: int | None, read: Callable[[], int]) -> None:
-        """Show a counter that `read` gives the value of. It replaces the status, and a counter of that name."""
+        """Show a counter whose value `read` returns. It replaces the status and any counter of that name."""
         self._status = ""
         others = [counter for counter in self._counters if counter.name != name]
         self._counters = [*others, _Counter(name, total, read, read(), time.monotonic())]

@@ -145,7 +145,7 @@ class Words:
         self.space = "" if language == "zh" else " "  # between sentences
 
     def __call__(self, key: str, /, **values: Any) -> str:
-        """Return the text for `key`, filled with `values`. An unknown key, such as a user's stage, is kept."""
+        """Return the text for `key`, filled with `values`. An unknown key (a user's stage) is returned."""
         if key not in _TEXTS:
             return key
         english, chinese = _TEXTS[key]

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 from ...schemas.results import Metric
 
+_MAX_EXPONENT = 700  # exp() overflows a float just above 709
+
 
 def pass_at_k(n: int, passed: int, k: int) -> float:
     """Return 1 - C(n - passed, k) / C(n, k), as a sum of logs that neither overflows nor cancels."""
     if n - passed < k:
         return 1.0
     fewer, more = sorted((passed, k))  # the ratio is symmetric in the two
-    return abs(math.expm1(math.fsum(math.log1p(-more / (n - i)) for i in range(fewer))))
+    log_ratio = math.fsum(math.log1p(-more / (n - i)) for i in range(fewer))
+    return abs(math.expm1(log_ratio))
 
 
 def bounded_mean(scores: Sequence[float]) -> Metric:
@@ -23,9 +26,9 @@ def bounded_mean(scores: Sequence[float]) -> Metric:
     all 0 or 1 this is exactly Clopper-Pearson; for fractional ones it narrows with their variance.
     """
     value = math.fsum(scores) / len(scores)
-    return Metric(
-        value, min(value, _quantile([*scores, 0.0], 0.025)), max(value, _quantile([*scores, 1.0], 0.975))
-    )
+    low = _quantile([*scores, 0.0], 0.025)
+    high = _quantile([*scores, 1.0], 0.975)
+    return Metric(value, min(value, low), max(value, high))
 
 
 def _quantile(scores: list[float], level: float) -> float:
@@ -47,8 +50,12 @@ def average(metrics: Sequence[Metric]) -> Metric:
     return Metric(value, value - below, value + above)
 
 
+def capped_exp(value: float) -> float:
+    return math.exp(min(value, _MAX_EXPONENT))
+
+
 def exponential(metric: Metric) -> Metric:
-    return Metric(*(math.exp(min(value, 700)) for value in (metric.value, metric.low, metric.high)))
+    return Metric(capped_exp(metric.value), capped_exp(metric.low), capped_exp(metric.high))
 
 
 @dataclass
@@ -56,29 +63,34 @@ class Ratio:
     """The ratio of two sums over a stream of items, neither negative, with a delta-method t interval."""
 
     count: int = 0
-    top: float = 0.0
-    bottom: float = 0.0
-    top_squares: float = 0.0
+    numerator: float = 0.0
+    denominator: float = 0.0
+    numerator_squares: float = 0.0
     products: float = 0.0
-    bottom_squares: float = 0.0
+    denominator_squares: float = 0.0
 
     @classmethod
     def of_mean(cls, count: int, total: float, squares: float) -> Ratio:
+        """The mean of `count` values, from their sum and the sum of their squares."""
         return cls(count, total, count, squares, total, count)
 
-    def add(self, top: float, bottom: float) -> None:
+    def add(self, numerator: float, denominator: float) -> None:
         self.count += 1
-        self.top, self.bottom = self.top + top, self.bottom + bottom
-        self.top_squares += top * top
-        self.products += top * bottom
-        self.bottom_squares += bottom * bottom
+        self.numerator += numerator
+        self.denominator += denominator
+        self.numerator_squares += numerator * numerator
+        self.products += numerator * denominator
+        self.denominator_squares += denominator * denominator
 
     def metric(self) -> Metric:
         from scipy.special import stdtrit
 
-        value, reach = self.top / self.bottom, 0.0
+        value = self.numerator / self.denominator
+        margin = 0.0
         if self.count > 1:
-            residual = max(0.0, self.top_squares - 2 * value * self.products + value**2 * self.bottom_squares)
-            error = math.sqrt(residual * self.count / (self.count - 1)) / self.bottom
-            reach = float(stdtrit(self.count - 1, 0.975)) * error
-        return Metric(value, min(value, max(0.0, value - reach)), value + reach)
+            residual = max(
+                0.0, self.numerator_squares - 2 * value * self.products + value**2 * self.denominator_squares
+            )
+            standard_error = math.sqrt(residual * self.count / (self.count - 1)) / self.denominator
+            margin = float(stdtrit(self.count - 1, 0.975)) * standard_error
+        return Metric(value, min(value, max(0.0, value - margin)), value + margin)

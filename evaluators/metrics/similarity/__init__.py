@@ -1,1 +1,1 @@
-"""How like its references a text or a program is."""
+"""Metrics of how similar a text or a program is to its references."""

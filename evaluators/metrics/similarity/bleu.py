@@ -13,34 +13,38 @@ from .words import Splitter
 
 ORDERS = 4
 # The columns of a row of statistics.
-MATCHES, TOTALS, REFERENCE_LENGTH, COLUMNS = slice(0, 4), slice(4, 8), 8, 9
+MATCHES = slice(0, 4)  # matching n-grams, by order
+TOTALS = slice(4, 8)  # the prediction's n-grams, by order
+REFERENCE_LENGTH = 8
+COLUMNS = 9
 
 
-def counts(split: Sequence[Sequence[list[str]]]) -> Array:
-    lengths = [
-        (
-            size,
-            size - 1,
-            size - 2,
-            size - 3,
-            min([(abs(len(other) - size), len(other)) for other in others])[1],
-        )
-        for own, *others in split
-        for size in [len(own)]
-    ]
-    return np.concatenate([matches(split, ORDERS), np.maximum(lengths, 0)], axis=1)
+def counts(pairs: Sequence[Sequence[list[str]]]) -> Array:
+    """Return a row of statistics for each tokenized pair."""
+    lengths = []
+    for prediction, *references in pairs:
+        size = len(prediction)
+        _, nearest_length = min([(abs(len(reference) - size), len(reference)) for reference in references])
+        lengths.append((size, size - 1, size - 2, size - 3, nearest_length))
+    return np.concatenate([matches(pairs, ORDERS), np.maximum(lengths, 0)], axis=1)
 
 
 def bleu(sums: Array, effective_order: bool) -> Array:
-    """From 0 to 1. With `effective_order`, a text of under four tokens is judged by the orders it has."""
-    found, totals = sums[:, MATCHES], sums[:, TOTALS]
-    exists, missed = totals > 0, found == 0
-    smoothed = np.where(missed, 0.5 ** missed.cumsum(1), found)
-    logs = np.log(np.divide(smoothed, totals, out=np.ones(totals.shape), where=exists)).sum(1)
-    orders = exists.sum(1)
-    brevity = np.minimum(0, 1 - sums[:, REFERENCE_LENGTH] / np.maximum(totals[:, 0], 1))
-    scored = ~missed[:, 0] & (effective_order | (orders == ORDERS))
-    return np.asarray(np.exp(brevity + logs / np.maximum(orders, 1)) * scored)
+    """Score each row of statistics from 0 to 1.
+
+    With `effective_order`, a text of under four tokens is scored on the orders that it has, instead of 0.
+    """
+    matched = sums[:, MATCHES]
+    totals = sums[:, TOTALS]
+    has_ngrams = totals > 0
+    has_no_match = matched == 0
+    smoothed = np.where(has_no_match, 0.5 ** has_no_match.cumsum(1), matched)
+    log_precisions = np.log(np.divide(smoothed, totals, out=np.ones(totals.shape), where=has_ngrams))
+    orders = has_ngrams.sum(1)
+    log_brevity_penalty = np.minimum(0, 1 - sums[:, REFERENCE_LENGTH] / np.maximum(totals[:, 0], 1))
+    scores = np.exp(log_brevity_penalty + log_precisions.sum(1) / np.maximum(orders, 1))
+    is_scored = ~has_no_match[:, 0] & (effective_order | (orders == ORDERS))
+    return np.where(is_scored, scores, 0.0)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What every similarity metric is: numbers for each pair, and scores from sums of those numbers."""
+"""The interface of a similarity metric: statistics for each pair, and scores from their sums."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ def best_score(metric: str) -> float:
 
 
 class Measure(Protocol):
-    """With sums, a corpus, a group and a bootstrap resample are all scored alike."""
+    """A score depends only on summed statistics, so a corpus, a group and a resample are scored alike."""
 
     def statistics(self, pairs: Sequence[Texts]) -> Array:
         """Return one row for each pair. A row does not depend on the other pairs."""
@@ -26,7 +26,7 @@ class Measure(Protocol):
         """Score each row of sums, by metric name. NaN is a part that does not apply."""
 
     def pair_values(self, statistics: Array) -> dict[str, list[Any]]:
-        """Return the keys of an item line, each with a value for every pair."""
+        """Return each pair's values for its item line, as lists by key."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,11 @@ class BestReference:
     score: Callable[[list[str], list[str]], float]
 
     def statistics(self, pairs: Sequence[Texts]) -> Array:
-        score, split = self.score, map(self.splitter.split, pairs)
-        return np.array([(max([score(own, other) for other in others]), 1.0) for own, *others in split])
+        """Return each pair's score and a 1, whose sum counts the pairs."""
+        rows = []
+        for prediction, *references in map(self.splitter.split, pairs):
+            rows.append((max([self.score(prediction, reference) for reference in references]), 1.0))
+        return np.array(rows)
 
     def scores(self, sums: Array) -> dict[str, Array]:
         return {self.name: sums[:, 0] / sums[:, 1]}

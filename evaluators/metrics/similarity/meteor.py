@@ -5,10 +5,14 @@ from collections.abc import Callable, Iterable
 from .porter import stem
 from .wordnet import synonyms, synsets
 
-_ALPHA, _BETA, _GAMMA = 0.9, 3, 0.5
+# nltk's defaults.
+_ALPHA = 0.9  # the weight of recall against precision
+_BETA = 3  # the exponent of the fragmentation penalty
+_GAMMA = 0.5  # the largest penalty
 
-Left = dict[int, str]  # the words that are not matched yet, by place
-Keys = Callable[[str], Iterable[str]]
+Unmatched = dict[int, str]  # the words that are not matched yet, by position
+Alignment = dict[int, int]  # the position in the reference of each matched position in the prediction
+Keys = Callable[[str], Iterable[str]]  # two words are synonyms if they have a key in common
 
 
 def meteor(prediction: list[str], reference: list[str]) -> float:
@@ -21,38 +25,48 @@ def meteor_nltk(prediction: list[str], reference: list[str]) -> float:
     return _score(prediction, reference, lambda word: synonyms(stem(word)), lambda word: (stem(word),))
 
 
-def _score(prediction: list[str], reference: list[str], own_keys: Keys, other_keys: Keys) -> float:
-    own, other = (dict(enumerate(map(str.lower, words))) for words in (prediction, reference))
-    matched: dict[int, int] = {}
-    for key in (str, stem):
-        _match_equal(own, other, key, matched)
-    if own and other:
-        _match_related(own, other, own_keys, other_keys, matched)
-    if not matched:
+def _score(prediction: list[str], reference: list[str], predicted_keys: Keys, expected_keys: Keys) -> float:
+    predicted = dict(enumerate(map(str.lower, prediction)))
+    expected = dict(enumerate(map(str.lower, reference)))
+    alignment: Alignment = {}
+    _match_equal(predicted, expected, str, alignment)
+    _match_equal(predicted, expected, stem, alignment)
+    if predicted and expected:
+        _match_synonyms(predicted, expected, predicted_keys, expected_keys, alignment)
+    if not alignment:
         return 0.0
-    chunks = sum([matched.get(at - 1) != place - 1 for at, place in matched.items()])
-    mean = len(matched) / (_ALPHA * len(reference) + (1 - _ALPHA) * len(prediction))
-    return mean * (1 - _GAMMA * (chunks / len(matched)) ** _BETA)
+    # A chunk is a run of words that are adjacent in both texts.
+    chunks = sum([alignment.get(position - 1) != target - 1 for position, target in alignment.items()])
+    f_mean = len(alignment) / (_ALPHA * len(reference) + (1 - _ALPHA) * len(prediction))
+    penalty = _GAMMA * (chunks / len(alignment)) ** _BETA
+    return f_mean * (1 - penalty)
 
 
-def _match_equal(own: Left, other: Left, key: Callable[[str], str], matched: dict[int, int]) -> None:
-    """From the end, each word takes the last free one that it can, as in nltk."""
-    places: dict[str, list[int]] = {}
-    for place, name in zip(other, map(key, other.values()), strict=True):
-        places.setdefault(name, []).append(place)
-    for at, word in reversed(list(own.items())):
-        if free := places.get(key(word)):
-            matched[at] = place = free.pop()
-            del own[at], other[place]
+def _match_equal(
+    predicted: Unmatched, expected: Unmatched, key: Callable[[str], str], alignment: Alignment
+) -> None:
+    """Move words with equal keys to the alignment. As in nltk, both texts are searched from the end."""
+    targets: dict[str, list[int]] = {}
+    for target, word_key in zip(expected, map(key, expected.values()), strict=True):
+        targets.setdefault(word_key, []).append(target)
+    for position, word in reversed(list(predicted.items())):
+        if free_targets := targets.get(key(word)):
+            target = free_targets.pop()
+            alignment[position] = target
+            del predicted[position], expected[target]
 
 
-def _match_related(own: Left, other: Left, own_keys: Keys, other_keys: Keys, matched: dict[int, int]) -> None:
-    places: dict[str, list[int]] = {}
-    for place, word in other.items():
-        for name in other_keys(word):
-            places.setdefault(name, []).append(place)
-    for at, word in reversed(own.items()):
-        if names := [name for name in places.keys() & own_keys(word) if places[name]]:
-            matched[at] = place = max(places[name][-1] for name in names)
-            for name in other_keys(other[place]):
-                places[name].remove(place)
+def _match_synonyms(
+    predicted: Unmatched, expected: Unmatched, predicted_keys: Keys, expected_keys: Keys, alignment: Alignment
+) -> None:
+    targets: dict[str, list[int]] = {}
+    for target, word in expected.items():
+        for key in expected_keys(word):
+            targets.setdefault(key, []).append(target)
+    for position, word in reversed(predicted.items()):
+        shared_keys = [key for key in targets.keys() & predicted_keys(word) if targets[key]]
+        if shared_keys:
+            target = max(targets[key][-1] for key in shared_keys)
+            alignment[position] = target
+            for key in expected_keys(expected[target]):
+                targets[key].remove(target)

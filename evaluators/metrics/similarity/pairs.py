@@ -28,7 +28,7 @@ _REFERENCE_FIELDS = (
     "label",
     "参考答案",
 )
-_NUMBERED = re.compile(r"ref(?:erence)?_?\d+")
+_NUMBERED_REFERENCE = re.compile(r"ref(?:erence)?_?\d+")
 
 
 class Pair(NamedTuple):
@@ -36,33 +36,37 @@ class Pair(NamedTuple):
     row: Row
 
 
-@lru_cache(maxsize=256)
-def _columns(names: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """Return the row's own names for its prediction and for its references. Rows seldom differ in these."""
-    spelled = dict(zip(field_names(names), names, strict=True))
-    own, other = (
-        [spelled[n] for n in known if n in spelled][:1] for known in (PREDICTION_FIELDS, _REFERENCE_FIELDS)
-    )
-    return own, other + [name for plain, name in spelled.items() if _NUMBERED.fullmatch(plain)]
+@lru_cache(maxsize=256)  # the rows of a file seldom differ in their columns
+def _columns(names: tuple[str, ...]) -> tuple[str | None, list[str]]:
+    """Return the prediction's column and the references' columns, as the row spells them."""
+    spellings = dict(zip(field_names(names), names, strict=True))
+    prediction = next((spellings[name] for name in PREDICTION_FIELDS if name in spellings), None)
+    references = [spellings[name] for name in _REFERENCE_FIELDS if name in spellings][:1]
+    references += [spelling for name, spelling in spellings.items() if _NUMBERED_REFERENCE.fullmatch(name)]
+    return prediction, references
 
 
 def read_pair(row: Row) -> Pair:
     fields = row.value if isinstance(row.value, dict) else {}
-    own, columns = _columns(tuple(fields))
-    texts: list[Any] = [fields[own[0]] if own else None]
-    for name in columns:
-        given = fields[name]
-        given = structured(given) if type(given) is str and name[-1] in "sS" else given
-        texts += given if isinstance(given, (list, tuple)) else () if given is None else (given,)
+    prediction_column, reference_columns = _columns(tuple(fields))
+    texts: list[Any] = [fields[prediction_column] if prediction_column else None]
+    for column in reference_columns:
+        cell = fields[column]
+        if type(cell) is str and column[-1] in "sS":  # a column with a plural name may hold a list as text
+            cell = structured(cell)
+        if isinstance(cell, (list, tuple)):
+            texts += cell
+        elif cell is not None:
+            texts.append(cell)
     if texts[0] is None or len(texts) < 2:
         raise row.lacks("a `prediction`, and `references` or a `reference`")
-    texts = [each if type(each) is str else _text(row, each) for each in texts]
+    texts = [text if type(text) is str else _as_text(row, text) for text in texts]
     if len(texts) > 2:  # an empty cell is no reference, unless it is the only one
         texts[1:] = list(filter(None, texts[1:])) or [""]
     return Pair(texts, row)
 
 
-def _text(row: Row, value: object) -> str:
-    if not isinstance(value, (int, float, str)) or value != value:
+def _as_text(row: Row, value: object) -> str:
+    if not isinstance(value, (int, float, str)) or value != value:  # NaN is pandas' empty cell
         raise row.error(f"a prediction or a reference must be text, not {value!r:.60}")
     return str(value)

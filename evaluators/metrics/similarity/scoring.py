@@ -10,14 +10,16 @@ from ....schemas.errors import InputError
 from ....schemas.results import Metric
 from ....schemas.workers import Mapper
 from ...arrays import Array
+from . import bootstrap
 from .measure import BestReference, Measure, Texts, best_score
-from .words import Splitter, usual_tokenizer
+from .words import Splitter, detect_tokenizer
 
 TEXT_METRICS = ("bleu", "chrf", "chrf++", "meteor", "meteor_nltk", "rouge_l")
 CODE_METRICS = ("codebleu", "ruby")
 CODE_LANGUAGES = ("python", "java", "csharp", "javascript", "cpp")
 EVEN_WEIGHTS = (0.25,) * 4
-MAX_CHARACTERS, MAX_REFERENCES = 1_000_000, 1000  # of a prediction and its references together
+MAX_CHARACTERS = 1_000_000  # of a prediction and its references together
+MAX_REFERENCES = 1000
 _ALIASES = {
     "py": "python",
     "c#": "csharp",
@@ -25,41 +27,51 @@ _ALIASES = {
     "cs": "csharp",
     "js": "javascript",
     "c++": "cpp",
+    "english": "en",
+    "chinese": "zh",
+    "zh_cn": "zh",
+    "rougel": "rouge_l",
+    "chrfpp": "chrf++",
 }
-_ALIASES |= {"english": "en", "chinese": "zh", "zh_cn": "zh", "rougel": "rouge_l", "chrfpp": "chrf++"}
+_TOKENIZER_OF_LANGUAGE = {"en": "13a", "zh": "zh"}
 _CHUNK_CHARACTERS = 1 << 15  # small enough for the processor's cache
-_DRAWS, _BLOCKS = 1000, 256
 
 
 def plain_name(name: str) -> str:
+    """Return the standard spelling of a metric or a language."""
     name = name.strip().lower().replace("-", "_")
     return _ALIASES.get(name, name)
 
 
 def check_metrics(names: Sequence[str], language: str | None) -> tuple[list[str], str | None]:
-    """Return both in their usual spelling."""
-    names, language = list(dict.fromkeys(map(plain_name, names))), language and plain_name(language)
-    if unknown := [name for name in names if name not in TEXT_METRICS + CODE_METRICS]:
-        raise InputError(
-            f"There is no metric {unknown[0]}. Choose from {', '.join(TEXT_METRICS + CODE_METRICS)}."
-        )
+    """Refuse unknown or incompatible names. Return the metrics and the language in standard spelling."""
+    names = list(dict.fromkeys(map(plain_name, names)))
+    if language:
+        language = plain_name(language)
+    known_metrics = TEXT_METRICS + CODE_METRICS
+    for name in names:
+        if name not in known_metrics:
+            raise InputError(f"There is no metric {name}. Choose from {', '.join(known_metrics)}.")
     if language not in (None, "en", "zh", *CODE_LANGUAGES):
         raise InputError(f"There is no language {language}. Choose from en, zh, {', '.join(CODE_LANGUAGES)}.")
-    if language not in CODE_LANGUAGES and (coded := [name for name in names if name in CODE_METRICS]):
-        raise InputError(f"{coded[0]} needs --language, one of {', '.join(CODE_LANGUAGES)}")
+    for name in names:
+        if name in CODE_METRICS and language not in CODE_LANGUAGES:
+            raise InputError(f"{name} needs --language, one of {', '.join(CODE_LANGUAGES)}")
     return names, language
 
 
-def choose_tokenizer(name: str, asked: str, language: str | None, pairs: Sequence[Texts]) -> str:
-    if name.startswith("chrf"):
-        return "characters" if name == "chrf" else "characters and words"
-    if asked == "auto" and (name in CODE_METRICS or language in CODE_LANGUAGES):
+def choose_tokenizer(metric: str, requested: str, language: str | None, pairs: Sequence[Texts]) -> str:
+    if metric.startswith("chrf"):
+        return "characters" if metric == "chrf" else "characters and words"
+    if requested == "auto" and (metric in CODE_METRICS or language in CODE_LANGUAGES):
         return "code"
-    if name == "rouge_l" and asked in ("auto", "13a", "zh", "unspaced"):
+    if metric == "rouge_l" and requested in ("auto", "13a", "zh", "unspaced"):
         return "words"
-    return (
-        asked if asked != "auto" else {"en": "13a", "zh": "zh"}.get(language or "") or usual_tokenizer(pairs)
-    )
+    if requested != "auto":
+        return requested
+    if language in _TOKENIZER_OF_LANGUAGE:
+        return _TOKENIZER_OF_LANGUAGE[language]
+    return detect_tokenizer(pairs)
 
 
 @lru_cache(maxsize=64)
@@ -73,7 +85,7 @@ def make_measure(name: str, tokenizer: str, language: str | None, weights: tuple
     if name.startswith("chrf"):
         from .chrf import Chrf
 
-        return Chrf(name, word_orders=2 * (name == "chrf++"))
+        return Chrf(name, word_orders=2 if name == "chrf++" else 0)
     if name == "rouge_l":
         from .rouge import rouge_l
 
@@ -88,39 +100,54 @@ def make_measure(name: str, tokenizer: str, language: str | None, weights: tuple
     return Ruby(str(language), splitter) if name == "ruby" else CodeBleu(str(language), splitter, weights)
 
 
-def chunks(pairs: Sequence[Texts]) -> Iterator[Sequence[Texts]]:
-    start = size = 0
-    for at, texts in enumerate(pairs):
-        size += len(texts) + (own := sum(map(len, texts)))
-        if own > MAX_CHARACTERS:
-            raise InputError(f"Pair {at + 1} has {own:,} characters, above the limit of {MAX_CHARACTERS:,}")
-        if len(texts) - 1 > MAX_REFERENCES:
-            raise InputError(f"Pair {at + 1} has more references than the limit of {MAX_REFERENCES}")
-        if size >= _CHUNK_CHARACTERS or at + 1 == len(pairs):
-            yield pairs[start : at + 1]
-            start, size = at + 1, 0
+def _check_size(texts: Texts, pair_number: int) -> int:
+    """Refuse a pair above the limits, and return its number of characters."""
+    characters = sum(map(len, texts))
+    if characters > MAX_CHARACTERS:
+        raise InputError(
+            f"Pair {pair_number} has {characters:,} characters, above the limit of {MAX_CHARACTERS:,}"
+        )
+    if len(texts) - 1 > MAX_REFERENCES:
+        raise InputError(f"Pair {pair_number} has more references than the limit of {MAX_REFERENCES}")
+    return characters
 
 
-def _statistics(measures: list[Measure], chunk: Sequence[Texts]) -> list[Array]:
+def _chunks(pairs: Sequence[Texts]) -> Iterator[Sequence[Texts]]:
+    start = 0
+    size = 0
+    for end, texts in enumerate(pairs, 1):
+        size += len(texts) + _check_size(texts, pair_number=end)
+        if size >= _CHUNK_CHARACTERS or end == len(pairs):
+            yield pairs[start:end]
+            start = end
+            size = 0
+
+
+def _chunk_statistics(measures: list[Measure], chunk: Sequence[Texts]) -> list[Array]:
     """All metrics take a chunk in turn, so that the code metrics find its analyses cached."""
     return [measure.statistics(chunk) for measure in measures]
 
 
 def score_pair(texts: Texts, name: str, language: str | None) -> float:
-    name, language = _checked(name, language)
+    """Score one prediction, the first of `texts`, against the others."""
+    name, language = _check_metric(name, language)
     if len(texts) < 2 or not all(isinstance(text, str) for text in texts):
         raise InputError("Give a prediction and at least one reference, all of them text")
+    _check_size(texts, pair_number=1)
     measure = make_measure(name, choose_tokenizer(name, "auto", language, [texts]), language, EVEN_WEIGHTS)
-    return float(measure.pair_values(measure.statistics(next(chunks([texts]))))[name][0])
+    [score] = measure.pair_values(measure.statistics([texts]))[name]
+    return float(score)
 
 
 @lru_cache(maxsize=64)
-def _checked(name: str, language: str | None) -> tuple[str, str | None]:
+def _check_metric(name: str, language: str | None) -> tuple[str, str | None]:
     [name], language = check_metrics([name], language)
     return name, language
 
 
 class Comparison:
+    """Computes each pair's statistics once, and then gives the scores of pairs, of groups or of all."""
+
     def __init__(
         self,
         pairs: Sequence[Texts],
@@ -132,90 +159,78 @@ class Comparison:
         weights: Sequence[float] = EVEN_WEIGHTS,
         mapper: Mapper = map,
     ) -> None:
-        names, self._parsed_as = check_metrics(names, language or code_language)
-        self._weights, self._pairs, language = tuple(weights), len(pairs), language and self._parsed_as
-        self._tokenizers = {name: choose_tokenizer(name, tokenizer, language, pairs) for name in names}
+        names, self._language = check_metrics(names, language or code_language)
+        self._weights = tuple(weights)
+        self._pair_count = len(pairs)
+        text_language = self._language if language else None
+        self._tokenizers = {name: choose_tokenizer(name, tokenizer, text_language, pairs) for name in names}
         measures = [
-            make_measure(name, self._tokenizers[name], self._parsed_as, self._weights) for name in names
+            make_measure(name, self._tokenizers[name], self._language, self._weights) for name in names
         ]
-        found = list(mapper(partial(_statistics, measures), list(chunks(pairs))))
-        self._measured = [
-            (each, np.concatenate([rows[at] for rows in found])) for at, each in enumerate(measures)
+        by_chunk = list(mapper(partial(_chunk_statistics, measures), list(_chunks(pairs))))
+        self._statistics = [
+            (measure, np.concatenate([chunk[index] for chunk in by_chunk]))
+            for index, measure in enumerate(measures)
         ]
 
     def described(self) -> dict[str, Any]:
-        weights = {"codebleu_weights": list(self._weights)} if "codebleu" in self._tokenizers else {}
-        return {"language": self._parsed_as, "tokenizers": self._tokenizers, **weights}
+        """Return the settings that the scores depend on, for the result."""
+        settings: dict[str, Any] = {"language": self._language, "tokenizers": self._tokenizers}
+        if "codebleu" in self._tokenizers:
+            settings["codebleu_weights"] = list(self._weights)
+        return settings
 
     def notes(self) -> list[str]:
-        return [f"Tokenizers: {'; '.join(f'{name}: {each}' for name, each in self._tokenizers.items())}."]
+        tokenizers = "; ".join(f"{metric}: {tokenizer}" for metric, tokenizer in self._tokenizers.items())
+        return [f"Tokenizers: {tokenizers}."]
 
     def pair_values(self) -> list[dict[str, Any]]:
-        columns = {k: v for measure, rows in self._measured for k, v in measure.pair_values(rows).items()}
+        """Return each pair's scores, by metric."""
+        columns: dict[str, list[Any]] = {}
+        for measure, rows in self._statistics:
+            columns |= measure.pair_values(rows)
         return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
     def metrics(
-        self, seed: int, places: Sequence[int] | None = None, units: Sequence[int] | None = None
+        self, seed: int, indices: Sequence[int] | None = None, units: Sequence[int] | None = None
     ) -> dict[str, Metric]:
-        """Pairs with the same number in `units`, such as the samples of one problem, are resampled as one."""
-        found = {}
-        for name, (value, draws) in self._resampled(seed, places, units).items():
-            found[name] = _interval(value, draws if len(draws) else _widest(name))
-        return found
+        """Score the pairs at `indices`, or all of them, as a corpus.
 
-    def differences(self, seed: int, own: Sequence[int], other: Sequence[int]) -> dict[str, dict[str, float]]:
-        """A paired bootstrap: both systems are scored on the same resampled items."""
-        first, second = self._resampled(seed, own, None), self._resampled(seed, other, None)
-        differing = np.zeros(len(own), bool)
-        for _, rows in self._measured:
-            differing |= (rows[list(own)] != rows[list(other)]).any(1)
-        # Few differing items can all lean one way by chance, which no resample shows.
-        least_p = min(1.0, 2.0 ** (1 - int(differing.sum())))
-        found = {}
-        for name in filter(second.__contains__, first):
-            value, draws = first[name][0] - second[name][0], first[name][1] - second[name][1]
-            draws = draws[~np.isnan(draws)]
-            spread = _interval(value, draws if len(draws) else _widest(name) * 2 - _widest(name).max())
-            chance = max((1 + np.sum(np.abs(draws - value) >= abs(value))) / (1 + len(draws)), least_p)
-            found[name] = {
-                "difference": spread.value,
-                "low": spread.low,
-                "high": spread.high,
-                "p": float(chance),
-            }
-        return found
+        Pairs with the same number in `units`, such as the samples of one problem, are resampled together.
+        """
+        return {
+            name: bootstrap.interval(estimate, (0.0, best_score(name)))
+            for name, estimate in self._estimates(seed, indices, units).items()
+        }
 
-    def _resampled(
-        self, seed: int, places: Sequence[int] | None, units: Sequence[int] | None
-    ) -> dict[str, tuple[Any, Array]]:
-        count = self._pairs if places is None else len(places)
-        unit_of = np.arange(count) if units is None else np.unique(units, return_inverse=True)[1]
-        blocks, weights = _resampling(seed, int(unit_of.max()) + 1)
-        found = {}
-        for measure, rows in self._measured:
-            rows = rows if places is None else rows[list(places)]
-            sums = np.stack([np.bincount(blocks[unit_of], column) for column in rows.T], axis=1)
-            for name, values in measure.scores(np.vstack([rows.sum(0), weights @ sums])).items():
-                if not np.isnan(values[0]):
-                    found[name] = values[0], values[1:]
-        return found
+    def differences(
+        self, seed: int, system: Sequence[int], baseline: Sequence[int]
+    ) -> dict[str, dict[str, float]]:
+        """Run a paired bootstrap test. Each system is the indices of its pairs, in one order of items."""
+        system_estimates = self._estimates(seed, system, None)
+        baseline_estimates = self._estimates(seed, baseline, None)
+        differs = np.zeros(len(system), bool)
+        for _, rows in self._statistics:
+            differs |= (rows[list(system)] != rows[list(baseline)]).any(1)
+        return {
+            name: bootstrap.paired_test(
+                estimate, baseline_estimates[name], best_score(name), int(differs.sum())
+            )
+            for name, estimate in system_estimates.items()
+            if name in baseline_estimates
+        }
 
-
-@lru_cache(maxsize=2)
-def _resampling(seed: int, units: int) -> tuple[Any, Array]:
-    """Deal the units into blocks, and count how often each resample draws each block."""
-    random, blocks = np.random.default_rng(abs(seed)), min(units, _BLOCKS)
-    draws = _DRAWS if units > 1 else 0
-    drawn = random.integers(blocks, size=(draws, blocks)) + blocks * np.arange(draws)[:, None]
-    weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
-    return random.permutation(units) % blocks, weights
-
-
-def _widest(name: str) -> Array:
-    """One pair says nothing about others."""
-    return np.repeat([0.0, best_score(name)], _DRAWS)
-
-
-def _interval(value: float, draws: Array) -> Metric:
-    low, high = np.nanquantile(draws, (0.025, 0.975))
-    return Metric(float(value), float(min(low, value)), float(max(high, value)))
+    def _estimates(
+        self, seed: int, indices: Sequence[int] | None, units: Sequence[int] | None
+    ) -> dict[str, bootstrap.Estimate]:
+        count = self._pair_count if indices is None else len(indices)
+        unit_of_pair = np.arange(count) if units is None else np.unique(units, return_inverse=True)[1]
+        estimates = {}
+        for measure, rows in self._statistics:
+            selected = rows if indices is None else rows[list(indices)]
+            for name, scores in measure.scores(
+                bootstrap.resampled_sums(selected, unit_of_pair, seed)
+            ).items():
+                if not np.isnan(scores[0]):
+                    estimates[name] = bootstrap.Estimate(scores[0], scores[1:])
+        return estimates

@@ -26,54 +26,72 @@ class CodeBleu:
 
     def statistics(self, pairs: Sequence[Texts]) -> Array:
         """BLEU's columns, then matches and totals of keywords, of subtrees and of data flow."""
-        split = list(map(self.splitter.split, pairs))
-        own = [
-            (*self._keywords(tokens), *self._structure(texts))
-            for tokens, texts in zip(split, pairs, strict=True)
+        tokenized = list(map(self.splitter.split, pairs))
+        code_columns = [
+            (*self._keyword_counts(tokens), *self._structure_counts(texts))
+            for tokens, texts in zip(tokenized, pairs, strict=True)
         ]
-        return np.concatenate([bleu.counts(split), np.array(own, float)], axis=1)
+        return np.concatenate([bleu.counts(tokenized), np.array(code_columns, float)], axis=1)
 
     def scores(self, sums: Array) -> dict[str, Array]:
-        plain, keywords, subtrees, flows = np.split(sums, bleu.COLUMNS + np.array([0, 2, 4]), axis=1)
-        weighted, length = plain.copy(), plain[:, bleu.TOTALS.start]
-        extra = _KEYWORD_BONUS * keywords
-        weighted[:, 0] = length * (plain[:, 0] + extra[:, 0]) / np.maximum(length + extra[:, 1], 1)
-        with np.errstate(invalid="ignore"):
-            shares = [counts[:, 0] / counts[:, 1] for counts in (subtrees, flows)]
-            parts = np.stack([bleu.bleu(plain, True), bleu.bleu(weighted, True), *shares])
-            weights = np.array(self.weights)[:, None] * ~np.isnan(parts)
-            whole = np.nansum(weights * parts, axis=0) / weights.sum(0)
-        return dict(zip(("codebleu", *PARTS), (whole, *parts), strict=True))
+        ngrams, keywords, subtrees, flows = np.split(sums, bleu.COLUMNS + np.array([0, 2, 4]), axis=1)
+        # Weight the unigram precision, and write it as matches out of the same length.
+        length = ngrams[:, bleu.TOTALS.start]
+        bonus_matches, bonus_length = _KEYWORD_BONUS * keywords.T
+        weighted = ngrams.copy()
+        weighted[:, 0] = length * (ngrams[:, 0] + bonus_matches) / np.maximum(length + bonus_length, 1)
+        with np.errstate(invalid="ignore"):  # a part that the references lack is NaN, and gets no weight
+            parts = np.stack(
+                [
+                    bleu.bleu(ngrams, effective_order=True),
+                    bleu.bleu(weighted, effective_order=True),
+                    subtrees[:, 0] / subtrees[:, 1],
+                    flows[:, 0] / flows[:, 1],
+                ]
+            )
+            weights = np.where(np.isnan(parts), 0.0, np.array(self.weights)[:, None])
+            combined = np.nansum(weights * parts, axis=0) / weights.sum(0)
+        return {"codebleu": combined, **dict(zip(PARTS, parts, strict=True))}
 
     def pair_values(self, statistics: Array) -> dict[str, list[Any]]:
         return {
-            name: np.where(np.isnan(v), np.array(None), v).tolist()
-            for name, v in self.scores(statistics).items()
+            name: np.where(np.isnan(scores), np.array(None), scores).tolist()
+            for name, scores in self.scores(statistics).items()
         }
 
-    def _keywords(self, tokens: Sequence[list[str]]) -> tuple[int, int]:
+    def _keyword_counts(self, tokens: Sequence[list[str]]) -> tuple[int, int]:
+        """Return how many of the prediction's keywords match, and how many it has."""
         is_keyword = LANGUAGES[self.language].keywords.__contains__
-        own, *others = [list(filter(is_keyword, each)) for each in tokens]
-        return sum(
-            [min(own.count(word), max([each.count(word) for each in others])) for word in set(own)]
-        ), len(own)
+        predicted, *references = [list(filter(is_keyword, text)) for text in tokens]
+        matched = 0
+        for keyword in set(predicted):
+            allowed = max([reference.count(keyword) for reference in references])
+            matched += min(predicted.count(keyword), allowed)
+        return matched, len(predicted)
 
-    def _structure(self, texts: Texts) -> tuple[int, ...]:
-        """Against the one reference that the prediction's structure is most like."""
-        own, *others = (analyse(text, self.language) for text in texts)
-        found = [(_overlap(own.subtrees, o.subtrees), _overlap(own.data_flow, o.data_flow)) for o in others]
-        subtrees, flows = max(found, key=_likeness)
+    def _structure_counts(self, texts: Texts) -> tuple[int, ...]:
+        """Return matches and totals of subtrees and of data flow, against the most similar reference."""
+        prediction, *references = (analyse(text, self.language) for text in texts)
+        overlaps = [
+            (
+                _overlap(prediction.subtrees, reference.subtrees),
+                _overlap(prediction.data_flow, reference.data_flow),
+            )
+            for reference in references
+        ]
+        subtrees, flows = max(overlaps, key=_mean_recall)
         return *subtrees, *flows
 
 
-def _overlap(own: Counter[Any], other: Counter[Any]) -> tuple[int, int]:
-    """Return how much of the other this has, and the other's size."""
-    size = other.total()
-    return size if own is other else sum(
-        [min(own[key], other[key]) for key in own.keys() & other.keys()]
-    ), size
+def _overlap(predicted: Counter[Any], expected: Counter[Any]) -> tuple[int, int]:
+    """Return how many of the expected elements are predicted, and how many are expected."""
+    total = expected.total()
+    if predicted is expected:  # equal programs share one cached analysis
+        return total, total
+    matched = sum([min(predicted[key], expected[key]) for key in predicted.keys() & expected.keys()])
+    return matched, total
 
 
-def _likeness(counts: tuple[tuple[int, int], ...]) -> float:
-    shares = [found / total for found, total in counts if total]
-    return sum(shares) / max(len(shares), 1)
+def _mean_recall(overlaps: tuple[tuple[int, int], ...]) -> float:
+    recalls = [matched / total for matched, total in overlaps if total]
+    return sum(recalls) / max(len(recalls), 1)

@@ -8,30 +8,32 @@ class Language:
     module: str
     keywords: frozenset[str]
     roles: dict[str, str]  # by type of node; flow.py has a method for each role
-    frames: tuple[str, ...]  # what a fragment may need around it to parse, by preference
+    wrappers: tuple[str, ...]  # what a fragment may need around it to parse, by preference
 
 
-def _language(module: str, keywords: str, frames: tuple[str, ...], *tables: dict[str, str]) -> Language:
-    roles = {
-        kind: role for table in (_COMMON, *tables) for role, kinds in table.items() for kind in kinds.split()
-    }
-    return Language(module, frozenset(keywords.split()), roles, ("{}", *frames))
+def _language(module: str, keywords: str, wrappers: tuple[str, ...], extra_roles: dict[str, str]) -> Language:
+    """`extra_roles` lists node types by role, and overrides the common ones."""
+    roles: dict[str, str] = {}
+    for table in (_COMMON_ROLES, extra_roles):
+        for role, kinds in table.items():
+            roles |= dict.fromkeys(kinds.split(), role)
+    return Language(module, frozenset(keywords.split()), roles, ("{}", *wrappers))
 
 
-_COMMON = {
+_COMMON_ROLES = {
     "block": "root block statement_block compound_statement else_clause finally_clause class_body "
     "declaration_list field_declaration_list constructor_body global_statement",
     "statement": "expression_statement",
-    "through": "parenthesized_expression condition_clause argument",
+    "transparent": "parenthesized_expression condition_clause argument",
     "variable": "identifier",
     "assign": "assignment_expression variable_declarator",
     "update": "update_expression",
     "branch": "if_statement conditional_expression ternary_expression",
-    "cases": "switch_statement switch_expression",
-    "attempt": "try_statement",
+    "switch": "switch_statement switch_expression",
+    "try": "try_statement",
     "loop": "while_statement for_statement do_statement",
-    "leave": "return_statement throw_statement",
-    "skip": "break_statement continue_statement",
+    "exit": "return_statement throw_statement",
+    "break": "break_statement continue_statement",
     "goto": "goto_statement",
     "call": "call_expression",
 }
@@ -49,12 +51,15 @@ CASES = frozenset(
 )
 HANDLERS = frozenset({"except_clause", "catch_clause"})
 # Types of node that differ only by where the code stands.
-SAME = {"local_function_statement": "method_declaration"}
+KIND_ALIASES = {"local_function_statement": "method_declaration"}
 
-_C = "break case catch class const continue default do else false finally for if new return static "
-_C += "switch this throw true try void while "
-_TYPED = _C + "char double enum float goto int long private protected public short volatile "
-_IN_CLASS, _ENDED = "class _ {{\n{}\n}}", "{}\n;"
+_C_KEYWORDS = "break case catch class const continue default do else false finally for if new return static "
+_C_KEYWORDS += "switch this throw true try void while "
+_TYPED_KEYWORDS = (
+    _C_KEYWORDS + "char double enum float goto int long private protected public short volatile "
+)
+_IN_CLASS = "class _ {{\n{}\n}}"
+_WITH_SEMICOLON = "{}\n;"
 
 LANGUAGES = {
     "python": _language(
@@ -66,13 +71,13 @@ LANGUAGES = {
             "assign": "assignment augmented_assignment named_expression",
             "alias": "as_pattern",
             "branch": "elif_clause",
-            "cases": "match_statement",
-            "each": "for_statement",
+            "switch": "match_statement",
+            "for_each": "for_statement",
             "comprehension": "list_comprehension set_comprehension dictionary_comprehension "
             "generator_expression",
             "function": "function_definition lambda",
-            "type": "class_definition",
-            "leave": "raise_statement",
+            "class": "class_definition",
+            "exit": "raise_statement",
             "call": "call",
             "member": "attribute",
             "index": "subscript",
@@ -82,16 +87,16 @@ LANGUAGES = {
     ),
     "java": _language(
         "tree_sitter_java",
-        _TYPED
+        _TYPED_KEYWORDS
         + "abstract assert boolean byte extends final implements import instanceof interface native null "
         "package strictfp super synchronized throws transient var",
-        (_IN_CLASS, _ENDED),
+        (_IN_CLASS, _WITH_SEMICOLON),
         {
             "assign": "resource",
-            "attempt": "try_with_resources_statement",
-            "each": "enhanced_for_statement",
+            "try": "try_with_resources_statement",
+            "for_each": "enhanced_for_statement",
             "function": "method_declaration constructor_declaration lambda_expression",
-            "type": "class_declaration",
+            "class": "class_declaration",
             "call": "method_invocation",
             "member": "field_access",
             "index": "array_access",
@@ -102,17 +107,17 @@ LANGUAGES = {
     ),
     "csharp": _language(
         "tree_sitter_c_sharp",
-        _TYPED
+        _TYPED_KEYWORDS
         + "abstract as async await base bool byte checked decimal delegate event explicit extern fixed "
         "foreach get implicit in interface internal is lock namespace null object operator out override "
         "params readonly ref sbyte sealed set sizeof stackalloc string struct typeof uint ulong unchecked "
         "unsafe ushort using var virtual yield",
-        (_IN_CLASS, _ENDED),
+        (_IN_CLASS, _WITH_SEMICOLON),
         {
             "update": "postfix_unary_expression prefix_unary_expression",
-            "each": "foreach_statement",
+            "for_each": "foreach_statement",
             "function": "method_declaration constructor_declaration lambda_expression accessor_declaration",
-            "type": "class_declaration struct_declaration",
+            "class": "class_declaration struct_declaration",
             "call": "invocation_expression",
             "member": "member_access_expression",
             "index": "element_access_expression",
@@ -123,15 +128,16 @@ LANGUAGES = {
     ),
     "javascript": _language(
         "tree_sitter_javascript",
-        _C + "async await debugger delete export extends function import in instanceof let null of super "
+        _C_KEYWORDS
+        + "async await debugger delete export extends function import in instanceof let null of super "
         "typeof undefined var with yield",
         (_IN_CLASS,),
         {
             "assign": "augmented_assignment_expression",
-            "each": "for_in_statement",
+            "for_each": "for_in_statement",
             "function": "function_declaration function_expression arrow_function method_definition "
             "generator_function_declaration",
-            "type": "class_declaration",
+            "class": "class_declaration",
             "member": "member_expression",
             "index": "subscript_expression",
             "variable": "this shorthand_property_identifier shorthand_property_identifier_pattern",
@@ -139,15 +145,16 @@ LANGUAGES = {
     ),
     "cpp": _language(
         "tree_sitter_cpp",
-        _TYPED + "auto bool const_cast constexpr decltype delete dynamic_cast explicit extern friend inline "
+        _TYPED_KEYWORDS
+        + "auto bool const_cast constexpr decltype delete dynamic_cast explicit extern friend inline "
         "mutable namespace noexcept nullptr operator override reinterpret_cast signed sizeof static_assert "
         "static_cast struct template typedef typename union unsigned using virtual",
-        (_ENDED, _IN_CLASS + ";"),
+        (_WITH_SEMICOLON, _IN_CLASS + ";"),
         {
             "assign": "init_declarator",
-            "each": "for_range_loop",
+            "for_each": "for_range_loop",
             "function": "function_definition lambda_expression",
-            "type": "class_specifier struct_specifier",
+            "class": "class_specifier struct_specifier",
             "member": "field_expression",
             "index": "subscript_expression",
             "variable": "this",

@@ -20,27 +20,35 @@ _ENDINGS = {
 @cache
 def _table() -> list[tuple[list[list[str]], dict[str, str], dict[str, str]]]:
     """For each part of speech: its endings, each word's synsets as lines, and its irregular forms."""
-    sections = iter(lzma.decompress(TABLE.read_bytes()).decode().split("\n\n"))
+    sections = lzma.decompress(TABLE.read_bytes()).decode().split("\n\n")
     table = []
-    for endings, sets, irregular in zip(_ENDINGS.values(), sections, sections, strict=True):
+    for endings, synset_text, irregular_text in zip(
+        _ENDINGS.values(), sections[::2], sections[1::2], strict=True
+    ):
         lines: dict[str, str] = {}
-        for line, lower in zip(sets.split("\n"), sets.lower().split("\n"), strict=True):
-            for word in lower.split(" "):
+        for line, lower_line in zip(synset_text.split("\n"), synset_text.lower().split("\n"), strict=True):
+            for word in lower_line.split(" "):
                 lines[word] = f"{lines[word]}\n{line}" if word in lines else line
-        table.append((endings, lines, dict(line.split(" ", 1) for line in irregular.split("\n"))))
+        irregular = dict(line.split(" ", 1) for line in irregular_text.split("\n"))
+        table.append((endings, lines, irregular))
     return table
 
 
 @lru_cache(maxsize=1 << 16)
 def synsets(word: str) -> frozenset[str]:
-    """Each is the words that share one sense of this word or of its base form, joined by spaces."""
-    found: list[str] = []
-    for endings, lines, irregular in _table() if word.isascii() else ():
-        regular = (word[: -len(end)] + base for end, base in endings if word.endswith(end))
-        for form in (word, *(irregular[word].split() if word in irregular else regular)):
+    """Return the senses of a word and of its base forms, each as its synonyms joined by spaces."""
+    if not word.isascii():
+        return frozenset()
+    senses: list[str] = []
+    for endings, lines, irregular in _table():
+        if word in irregular:
+            base_forms = irregular[word].split()
+        else:
+            base_forms = [word[: -len(ending)] + base for ending, base in endings if word.endswith(ending)]
+        for form in (word, *base_forms):
             if form in lines:
-                found += lines[form].split("\n")
-    return frozenset(found)
+                senses += lines[form].split("\n")
+    return frozenset(senses)
 
 
 @lru_cache(maxsize=1 << 16)
