@@ -2,8 +2,8 @@
 
 
 def answer_start(reply: str) -> int | None:
-    """Return the place of the answer's first character, or None if the reasoning never ends."""
-    before, closing, answer = reply.rpartition("</think>")
-    if answer.lstrip().startswith("<think>"):
+    """Return the index of the answer's first character, or None if the reasoning never ends."""
+    answer = reply.rpartition("</think>")[2].lstrip()
+    if answer.startswith("<think>"):
         return None
-    return len(before) + len(closing) + len(answer) - len(answer.lstrip())
+    return len(reply) - len(answer)

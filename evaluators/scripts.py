@@ -2,7 +2,9 @@
 
 import re
 
-_COMMON_HAN, _RARE_HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff", "\U00020000-\U000323af"
+# Each is the inside of a regular expression's character class.
+_COMMON_HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
+_RARE_HAN = "\U00020000-\U000323af"
 HAN = _COMMON_HAN + _RARE_HAN
 _OTHER_UNSPACED = (
     "\u3041-\u30fa\u30fc-\u30ff\u31f0-\u31ff\uff66-\uff9f\U0001b000-\U0001b16f"  # kana
@@ -15,18 +17,23 @@ _OTHER_UNSPACED = (
 )
 UNSPACED = HAN + "\u3005\u3007" + _OTHER_UNSPACED
 
-_HAN, _WORD = re.compile(f"[{HAN}]"), re.compile("[A-Za-z]+")
+_MAX_HAN_PER_LETTER = 10  # Japanese has some kana among its Han; with fewer, it is Chinese that quotes them
+_HAN = re.compile(f"[{HAN}]")
+_LATIN_WORD = re.compile("[A-Za-z]+")
 _OTHER_RUN = re.compile(f"[{_OTHER_UNSPACED}{_RARE_HAN}]{{2,}}")
 
 
 def is_chinese(text: str) -> bool:
-    """Chinese quotes Latin terms freely, and English that quotes a Chinese word stays English."""
-    return not text.isascii() and len(_HAN.findall(text)) >= max(1, len(_WORD.findall(text)))
+    """Whether it has as many Han characters as Latin words. Either language may quote the other."""
+    return not text.isascii() and len(_HAN.findall(text)) >= max(1, len(_LATIN_WORD.findall(text)))
 
 
 def is_other_unspaced(text: str) -> bool:
     """Whether it is in Japanese, Thai or another script without spaces, and does not merely quote one."""
-    if text.isascii() or not (letters := sum(map(len, _OTHER_RUN.findall(text)))):
+    if text.isascii():
+        return False
+    letters = sum(map(len, _OTHER_RUN.findall(text)))
+    if not letters:
         return False
     han = len(_HAN.findall(text))
-    return 10 * letters >= han and letters + han >= len(_WORD.findall(text))
+    return _MAX_HAN_PER_LETTER * letters >= han and letters + han >= len(_LATIN_WORD.findall(text))

@@ -11,11 +11,12 @@ import regex  # its \w takes the vowel signs of Indic scripts
 from ..scripts import UNSPACED
 
 _MARKUP = re.compile(r"\\(?:text|textbf|mathbf|mathrm)\b|\\[()\[\]]|[*_`$]")
-_ALONE = r"(?<![A-Za-z0-9'’°-])({})(?![A-Za-z0-9'’+#-]|\.[A-Za-z]\.)"
-_OPEN, _CLOSE = r"""[\s:"'“‘(\[{【「]*""", r"""["'”’)\]}】」]*\s*"""
+_STANDALONE = r"(?<![A-Za-z0-9'’°-])({})(?![A-Za-z0-9'’+#-]|\.[A-Za-z]\.)"
+_OPEN = r"""[\s:"'“‘(\[{【「]*"""
+_CLOSE = r"""["'”’)\]}】」]*\s*"""
 _OPTION = r"(?:(?i:option|choice|letter)|选项)?"
-# From the surest sign to the weakest. Of each, the last in the reply counts.
-_VERDICTS = (
+# Ways to state an answer, from the most explicit to the least. The last match of a pattern counts.
+_ANSWER_STATEMENTS = (
     r"(?:(?<!wrong )(?<!incorrect )(?i:answer)(?: (?:to|for) th\w+ \w+)?"
     r"(?: is| would be| must be| should be|\s*[:=])"
     r"|(?<!错误)(?<!错误的)答案(?:应该|应当|应|就)?[是为选:]?|\\boxed){open}{option}{open}{letter}",
@@ -28,87 +29,107 @@ _VERDICTS = (
 )
 _DENIED_AFTER = r"\s*选?项?(?:不|错|是错|是不|(?:is|are)(?:n't| not| wrong| incorrect| false))"
 _DENIED_BEFORE = r"(?:\b[Nn]ot|n't|不是|不选|排除)\s*(?:option|选项)?\s*\(?\Z"
+# How far from a letter a denial is looked for, which keeps a long reply with many letters fast.
+_DENIAL_CHARACTERS_BEFORE = 20
+_DENIAL_CHARACTERS_AFTER = 40
+_MAX_NUMBER_CHARACTERS = 400  # a longer one is a runaway generation
 _NUMBER = (
     r"(?:(?<![A-Za-z0-9_)\]])-)?"
     r"(?:(?<![\d.])\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?(?:/\d+(?!\.\d))?"
 )
-# Not if it only starts a sum.
+# A number that the reply marks as its answer, unless a calculation goes on after it.
 _MARKED_NUMBER = (
     rf"(?:####|\\boxed\{{|(?i:answer)(?: is|:)|答案[是为:]+)[\s:]*({_NUMBER})(?![\d.,]*\d|\s*[-+*/x×=]\s*\d)"
 )
 _WORD = rf"[{UNSPACED}]|(?:(?<!\w)-)?\d+(?:[.:/]\d+)*|[^\W\d_{UNSPACED}]+[+#]*"
 
 
-def _plain(text: str) -> str:
+def _normalize(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("\u2212", "-")
 
 
 def chosen(reply: str, choices: Sequence[str]) -> int | None:
-    """Return the place of the choice that the reply settles on, or None if it names none or several."""
-    text, letters = _MARKUP.sub("", _plain(reply)).strip(), ascii_uppercase[: len(choices)]
-    if whole := re.fullmatch(rf"(?i)(?:answer(?: is)?|答案是?)?{_OPEN}([{letters}]){_CLOSE}[.。]?", text):
-        return letters.index(whole[1].upper())
-    quoted = [at for at, choice in enumerate(choices) if words(choice) and words(choice) == words(text)]
-    if len(quoted) == 1:
-        return quoted[0]
-    # `A` and `I` before a plain word are words themselves.
-    letter = r"(?![AI] (?!is |and |or |because |since |as |would |seems )[a-z])" + _ALONE.format(
-        f"[{letters}]"
-    )
-    for verdict in _VERDICTS:
-        pattern = verdict.format(open=_OPEN, close=_CLOSE, option=_OPTION, letter=letter)
+    """Return the index of the choice that the reply settles on, or None if it names none or several."""
+    text = _MARKUP.sub("", _normalize(reply)).strip()
+    letters = ascii_uppercase[: len(choices)]
+
+    # The whole reply is a letter, or the text of a choice.
+    if match := re.fullmatch(rf"(?i)(?:answer(?: is)?|答案是?)?{_OPEN}([{letters}]){_CLOSE}[.。]?", text):
+        return letters.index(match[1].upper())
+    reply_words = words(text)
+    choice_words = [words(choice) for choice in choices]
+    if reply_words and choice_words.count(reply_words) == 1:
+        return choice_words.index(reply_words)
+
+    # It states its answer. `A` and `I` before a plain word are words themselves, and not letters.
+    letter = r"(?![AI] (?!is |and |or |because |since |as |would |seems )[a-z])"
+    letter += _STANDALONE.format(f"[{letters}]")
+    for statement in _ANSWER_STATEMENTS:
+        pattern = statement.format(open=_OPEN, close=_CLOSE, option=_OPTION, letter=letter)
         for match in reversed(list(re.finditer(pattern, text))):
-            if re.match(rf"{_CLOSE}(?:or|and|或|和|、|/)\s*\(?{letter}", text[match.end() :]):
+            rest = text[match.end() :]
+            if re.match(rf"{_CLOSE}(?:or|and|或|和|、|/)\s*\(?{letter}", rest):
                 return None
-            if not re.match(_CLOSE + _DENIED_AFTER, text[match.end() :]):
+            if not re.match(_CLOSE + _DENIED_AFTER, rest):
                 return letters.index(match[1] or match[2])
-    named = [
-        match
-        for match in re.finditer(letter, text)
-        if not re.match(_CLOSE + _DENIED_AFTER, text[match.end() :][:40])
-        and not re.search(_DENIED_BEFORE, text[: match.start()][-20:])
-    ]
-    listed = re.findall(rf"(?m)^\(?([{letters}])[.):、]", text)
-    opens = (
-        named
-        and named[0].start() <= 1
-        and re.match(r"[.):、。,\n]", text[named[0].end() :])
-        and len(set(listed)) < 2
-    )
-    if opens or len({match[1] for match in named}) == 1:
-        return letters.index(named[0][1])
-    said = f" {' '.join(words(text))} "
-    quoted = [
-        at for at, choice in enumerate(choices) if words(choice) and f" {' '.join(words(choice))} " in said
-    ]
-    return quoted[0] if len(quoted) == 1 and not named else None
+
+    # It starts with a letter, or mentions only one.
+    mentions = [match for match in re.finditer(letter, text) if not _is_denied(text, match)]
+    if mentions:
+        if _opens_reply(text, mentions[0], letters) or len({match[1] for match in mentions}) == 1:
+            return letters.index(mentions[0][1])
+        return None
+
+    # It mentions no letter, but quotes one choice.
+    quoted = [index for index, phrase in enumerate(choice_words) if phrase and _contains(reply_words, phrase)]
+    return quoted[0] if len(quoted) == 1 else None
 
 
-def _figures(text: str) -> str:
-    text = re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", _plain(text.replace("，", "， ")))
+def _is_denied(text: str, mention: re.Match[str]) -> bool:
+    """Return whether the reply rules this letter out, as in "not B" or "B is wrong"."""
+    before = text[: mention.start()][-_DENIAL_CHARACTERS_BEFORE:]
+    after = text[mention.end() :][:_DENIAL_CHARACTERS_AFTER]
+    return bool(re.match(_CLOSE + _DENIED_AFTER, after) or re.search(_DENIED_BEFORE, before))
+
+
+def _opens_reply(text: str, mention: re.Match[str], letters: str) -> bool:
+    """Return whether the reply starts like "B. Because", and is not just listing the choices."""
+    if mention.start() > 1 or not re.match(r"[.):、。,\n]", text[mention.end() :]):
+        return False
+    listed_letters = re.findall(rf"(?m)^\(?([{letters}])[.):、]", text)
+    return len(set(listed_letters)) < 2
+
+
+def _contains(text: list[str], phrase: list[str]) -> bool:
+    return f" {' '.join(phrase)} " in f" {' '.join(text)} "
+
+
+def _simplify_numbers(text: str) -> str:
+    """Write LaTeX's fractions and separators plainly, and drop currency signs and bold marks."""
+    text = _normalize(text.replace("，", "， "))  # a Chinese comma never groups digits
+    text = re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", text)
     return re.sub(r"\\?[$¥€£]|\*\*|\\[,!]", "", text.replace("{,}", ","))
 
 
-def _value(number: str) -> Fraction | None:
-    top, _, bottom = number.replace(",", "").partition("/")
-    return (
-        Fraction(top) / int(bottom or 1)
-        if 0 < len(number) < 400 and top.strip("-") and int(bottom or 1)
-        else None
-    )
+def _parse_number(number: str) -> Fraction | None:
+    numerator, _, denominator = number.replace(",", "").partition("/")
+    if len(number) >= _MAX_NUMBER_CHARACTERS or not numerator.strip("-"):
+        return None
+    divisor = int(denominator or 1)
+    return Fraction(numerator) / divisor if divisor else None
 
 
 def final_number(reply: str) -> Fraction | None:
     """Return the number that the reply marks as its answer, or else its last."""
-    text = _figures(reply)
-    found = re.findall(_MARKED_NUMBER, text) or re.findall(_NUMBER, text)
-    return _value(found[-1]) if found else None
+    text = _simplify_numbers(reply)
+    numbers = re.findall(_MARKED_NUMBER, text) or re.findall(_NUMBER, text)
+    return _parse_number(numbers[-1]) if numbers else None
 
 
 def reference_number(reference: str) -> Fraction | None:
     """Return the number that a reference is, or that follows its `####`."""
-    match = re.fullmatch(rf"\s*({_NUMBER})\s*%?\s*", _figures(final_text(reference)))
-    return _value(match[1]) if match else None
+    match = re.fullmatch(rf"\s*({_NUMBER})\s*%?\s*", _simplify_numbers(final_text(reference)))
+    return _parse_number(match[1]) if match else None
 
 
 def final_text(answer: str) -> str:
@@ -116,7 +137,7 @@ def final_text(answer: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """No case, width, punctuation or English articles, but `-5`, `1.5` and `C++` stay what they are."""
-    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))|(?<=[a-z])['’.](?=[a-z])", "", _plain(text).casefold())
-    found = regex.findall(_WORD, text)
-    return [word for word in found if word not in ("a", "an", "the")] or found or text.split()
+    """Return the words, without case, punctuation or articles. `-5`, `1.5` and `C++` stay whole."""
+    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))|(?<=[a-z])['’.](?=[a-z])", "", _normalize(text).casefold())
+    all_words = regex.findall(_WORD, text)
+    return [word for word in all_words if word not in ("a", "an", "the")] or all_words or text.split()

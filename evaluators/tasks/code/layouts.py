@@ -15,7 +15,7 @@ _CASE_FIELDS = ("input_output", "test_cases", "cases", "tests", "test")
 _CONTEST_FIELDS = ("public_tests", "private_tests", "generated_tests")
 _OUTPUT_FIELDS = ("output", "stdout", "expected_output")
 _SOLUTION_FIELDS = ("canonical_solution", "code", "solution")
-_BULKY_FIELDS = {
+_TEST_AND_SOLUTION_FIELDS = {
     *_CASE_FIELDS,
     *_CONTEST_FIELDS,
     *_SOLUTION_FIELDS,
@@ -54,39 +54,46 @@ Tests = CodeTests | CallTests | StdioTests
 
 
 def read_problem(row: Row, position: int) -> Problem:
+    """`position` is the id of a problem that has none."""
     if not isinstance(row.value, dict):
         raise row.lacks("the fields of a problem")
-    fields = {name: value for name, value in row.value.items() if field_name(name) not in _BULKY_FIELDS}
+    fields = {
+        name: value for name, value in row.value.items() if field_name(name) not in _TEST_AND_SOLUTION_FIELDS
+    }
     # In a table of several kinds of problem, each leaves the others' cells empty.
     row = Row(row.place, {name: value for name, value in row.value.items() if value != ""})
     task_id = row.get("task_id", "problem_id", "id", "name", default=position)
     if not isinstance(task_id, (str, int)):
         raise row.error(f"the task id must be text or a whole number, not {task_id!r:.60}")
-    prompt, words = row.text("prompt"), row.text("text", "question", "description", "content")
+    prompt = row.text("prompt")
+    description = row.text("text", "question", "description", "content")
     if not _is_code(prompt):
-        prompt, words = "", prompt
+        description = prompt
+        prompt = ""
     entry_point = row.text("entry_point").strip()
-    reference = _reference(row, prompt)
+    reference = _reference_solution(row, prompt)
     is_published = _is_published(row, str(task_id))
     tests: Tests
     family = ""
     if "base_input" in row:
         tests = _evalplus_tests(row, str(task_id), entry_point, reference)
-    elif (cases := _cases(row)) is not None:
+    elif (cases := _read_cases(row)) is not None:
         entry_point = str(cases.get("fn_name") or "")
         tests = _case_tests(row, cases, is_published)
         family = "APPS" if "input_output" in row else "CodeContests"
         if starter := row.text("starter_code").rstrip():
-            words += f"\n\n{starter}"
+            description += f"\n\n{starter}"
     else:
-        asserts = _lines(row, "test_list") or _asserts_in_tests(row)
+        asserts = _text_list(row, "test_list") or _asserts_in_tests(row)
         tests = _code_tests(row, asserts, is_published)
         if asserts:
-            family, entry_point = "Mbpp", entry_point or _called_name(asserts[0], reference or prompt)
-            words = words and f"{words}\n{asserts[0]}"  # the name and form of the function, as in MBPP
-    packages = tuple(" ".join(_lines(row, "packages")).replace(",", " ").split())
+            family = "Mbpp"
+            entry_point = entry_point or _called_name(asserts[0], reference or prompt)
+            if description:  # as in MBPP, the first assert shows the function's name and arguments
+                description += f"\n{asserts[0]}"
+    packages = tuple(" ".join(_text_list(row, "packages")).replace(",", " ").split())
     return Problem(
-        task_id, tests, prompt, words, entry_point, reference, packages, family, fields, is_published
+        task_id, tests, prompt, description, entry_point, reference, packages, family, fields, is_published
     )
 
 
@@ -98,20 +105,22 @@ def _is_published(row: Row, task_id: str) -> bool:
 
 def _is_code(prompt: str) -> bool:
     """`prompt` is code to continue in HumanEval, and a sentence in MBPP."""
-    first = next((line for line in map(str.strip, prompt.splitlines()) if line and line[0] != "#"), None)
-    return first is None or bool(_CODE_LINE.match(first))
+    for line in map(str.strip, prompt.splitlines()):
+        if line and not line.startswith("#"):
+            return bool(_CODE_LINE.match(line))
+    return True
 
 
-def _reference(row: Row, prompt: str) -> str | None:
+def _reference_solution(row: Row, prompt: str) -> str | None:
     if solution := row.text(*_SOLUTION_FIELDS):
         return prompt + solution
     solutions = _structured(row, "solutions")
-    if isinstance(solutions, dict):
-        pairs = zip(*(as_list(solutions.get(name)) for name in ("language", "solution")), strict=False)
+    if isinstance(solutions, dict):  # CodeContests has them in several languages
+        pairs = zip(as_list(solutions.get("language")), as_list(solutions.get("solution")), strict=False)
         solutions = [solution for language, solution in pairs if language in (_PYTHON_3, "PYTHON3")]
-    return (
-        solutions[0] if isinstance(solutions, list) and solutions and isinstance(solutions[0], str) else None
-    )
+    if isinstance(solutions, list) and solutions and isinstance(solutions[0], str):
+        return solutions[0]
+    return None
 
 
 def _structured(row: Row, name: str) -> Any:
@@ -122,7 +131,7 @@ def _structured(row: Row, name: str) -> Any:
     return None if isinstance(value, str) else value
 
 
-def _lines(row: Row, name: str) -> list[str]:
+def _text_list(row: Row, name: str) -> list[str]:
     value = _structured(row, name)
     if value is None:
         return [row.text(name)] if row.get(name) else []
@@ -139,7 +148,10 @@ def _number(row: Row, name: str, default: float) -> float:
 
 
 def _asserts_in_tests(row: Row) -> list[str]:
-    return next((_lines(row, name) for name in ("tests", "test") if _structured(row, name)), [])
+    for name in ("tests", "test"):
+        if _structured(row, name):
+            return _text_list(row, name)
+    return []
 
 
 def _code_tests(row: Row, asserts: list[str], is_published: bool) -> CodeTests:
@@ -150,17 +162,24 @@ def _code_tests(row: Row, asserts: list[str], is_published: bool) -> CodeTests:
     source = "\n".join(filter(None, [*parts, script]))
     if not source:
         raise row.lacks("tests: `test` (Python), `test_list` (asserts) or `test_cases` (inputs and outputs)")
-    return CodeTests("\n".join([*_lines(row, "test_imports"), *_lines(row, "test_setup_code"), source]))
+    return CodeTests(
+        "\n".join([*_text_list(row, "test_imports"), *_text_list(row, "test_setup_code"), source])
+    )
 
 
 def _called_name(assertion: str, code: str) -> str:
-    called = [name for name in re.findall(r"(?<![\w.])(\w+)\s*\(", assertion) if not keyword.iskeyword(name)]
-    defined = [name for name in called if re.search(rf"\bdef\s+{name}\b", code)]
-    return str(next(iter(defined or [name for name in called if not hasattr(builtins, name)]), ""))
+    """Return the function that an assert tests: the first that `code` defines, or else that is no builtin."""
+    called: list[str] = re.findall(r"(?<![\w.])(\w+)\s*\(", assertion)
+    called = [name for name in called if not keyword.iskeyword(name)]
+    for name in called:
+        if re.search(rf"\bdef\s+{name}\b", code):
+            return name
+    return next((name for name in called if not hasattr(builtins, name)), "")
 
 
 def _evalplus_tests(row: Row, task_id: str, entry_point: str, reference: str | None) -> CallTests:
-    base, plus = _structured(row, "base_input"), _structured(row, "plus_input") or []
+    base = _structured(row, "base_input")
+    plus = _structured(row, "plus_input") or []
     if not (entry_point and reference and base and isinstance(base, list) and isinstance(plus, list)):
         raise row.lacks("`entry_point`, `canonical_solution` and lists in `base_input` and `plus_input`")
     return CallTests(
@@ -172,7 +191,7 @@ def _evalplus_tests(row: Row, task_id: str, entry_point: str, reference: str | N
     )
 
 
-def _cases(row: Row) -> dict[str, Any] | None:
+def _read_cases(row: Row) -> dict[str, Any] | None:
     """Return `inputs`, `outputs` and perhaps `fn_name`, or None if the tests are code."""
     if "inputs" in row:
         columns = {name: _structured(row, name) for name in ("inputs", "outputs")}
@@ -187,20 +206,28 @@ def _cases(row: Row) -> dict[str, Any] | None:
             if isinstance(case, str):
                 return None
             fields = Row(row.place, case)
-            given, wanted = fields.get("input", "stdin"), fields.get(*_OUTPUT_FIELDS)
-            if case is not group and (function := _called_function(row, [given])):
+            case_input = fields.get("input", "stdin")
+            case_output = fields.get(*_OUTPUT_FIELDS)
+            has_columns = case is group  # one object with a list of inputs and a list of outputs
+            if not has_columns and (function := _called_function(row, [case_input])):
                 return _call_cases(row, groups) | {"fn_name": function}
-            if given is None or wanted is None:
+            if case_input is None or case_output is None:
                 raise fields.lacks("`input` and `output` in each test case")
-            for column, value, stream in ((inputs, given, "stdin"), (outputs, wanted, "stdout")):
-                value = value.get(stream) if isinstance(value, dict) else value
-                column += value if case is group and isinstance(value, list) else [value]
+            inputs += _case_values(case_input, "stdin", has_columns)
+            outputs += _case_values(case_output, "stdout", has_columns)
     return {"inputs": inputs, "outputs": outputs} if groups else None
+
+
+def _case_values(value: Any, stream: str, is_column: bool) -> list[Any]:
+    """Return the inputs or the outputs in one field, which may nest them under the stream's name."""
+    if isinstance(value, dict):
+        value = value.get(stream)
+    return as_list(value) if is_column else [value]
 
 
 def _called_function(row: Row, inputs: list[Any]) -> str:
     """Return the function whose arguments the inputs are, or "" if they are for standard input."""
-    are_arguments = not any(isinstance(given, str) for given in inputs)
+    are_arguments = not any(isinstance(case_input, str) for case_input in inputs)
     return row.text("fn_name") or (row.text("entry_point").strip() if are_arguments else "")
 
 
@@ -231,9 +258,8 @@ def _case_tests(row: Row, cases: dict[str, Any], is_published: bool) -> CallTest
             prelude=_APPS_PRELUDE if is_published else "",
         )
     pairs = zip(inputs, outputs, strict=True)
-    return StdioTests(
-        tuple((_stream(row, given), _stream(row, wanted)) for given, wanted in pairs), tolerance
-    )
+    texts = tuple((_stream_text(row, stdin), _stream_text(row, stdout)) for stdin, stdout in pairs)
+    return StdioTests(texts, tolerance)
 
 
 def _as_json(row: Row, cases: list[Any]) -> str:
@@ -243,7 +269,7 @@ def _as_json(row: Row, cases: list[Any]) -> str:
         raise row.error(f"arguments and results must be JSON values ({error})") from None
 
 
-def _stream(row: Row, value: Any) -> str:
+def _stream_text(row: Row, value: Any) -> str:
     lines = as_list(value)
     if not all(isinstance(line, (str, int, float)) for line in lines):
         raise row.error(f"a test case's input and output must be text, not {value!r:.60}")
