@@ -25,36 +25,46 @@ _MEDIA_TYPES = ("image", "audio", "video", "file", "document")
 
 
 def read_turns(row: Row) -> Turns | None:
-    """Of a preference pair, the chosen reply is the last turn."""
-    if (given := turn_rows(row)) is not None:
-        turns = list(map(_turn, given))
-        if turns and turns[-1][0] != "assistant":
-            turns += read_replies(row, "chosen")[-1:]
-    elif row.get(*REPLY_FIELDS) is None:
-        return None
-    elif len(chosen := messages(row, "chosen")) > 1 and _turn(chosen[0])[0] != "assistant":
-        turns = list(map(_turn, chosen))  # it repeats the question
-    elif asking := messages(row, *QUESTION_FIELDS):
-        turns = [*map(_turn, asking), *read_replies(row, *REPLY_FIELDS)]
-    elif row.get(*QUESTION_FIELDS) is not None or row.get("input"):
-        asked = "\n".join(filter(None, (row.text(*QUESTION_FIELDS), row.text("input"))))
-        turns = [*_history(row), ("user", asked), *read_replies(row, *REPLY_FIELDS)]
-    else:
+    """Return the row's conversation, or None if it is none. A preference pair ends with its chosen reply."""
+    turns = _turns_after_system(row)
+    if turns is None:
         return None
     system = row.text("system")
     return (("system", system), *turns) if system else tuple(turns)
 
 
+def _turns_after_system(row: Row) -> list[tuple[str, str]] | None:
+    conversation = turn_rows(row)
+    if conversation is not None:
+        turns = list(map(_turn, conversation))
+        if turns and turns[-1][0] != "assistant":
+            turns += read_replies(row, "chosen")[-1:]
+        return turns
+    if row.get(*REPLY_FIELDS) is None:
+        return None
+    chosen = messages(row, "chosen")
+    if len(chosen) > 1 and _turn(chosen[0])[0] != "assistant":  # it repeats the question
+        return list(map(_turn, chosen))
+    if prompt := messages(row, *QUESTION_FIELDS):
+        return [*map(_turn, prompt), *read_replies(row, *REPLY_FIELDS)]
+    if row.get(*QUESTION_FIELDS) is not None or row.get("input"):
+        question = "\n".join(filter(None, (row.text(*QUESTION_FIELDS), row.text("input"))))
+        return [*_history(row), ("user", question), *read_replies(row, *REPLY_FIELDS)]
+    return None
+
+
 def turn_rows(row: Row) -> list[Row] | None:
-    given = structured(row.get(*TURN_FIELDS))
-    return [Row(row.place, message) for message in given] if isinstance(given, list) else None
+    """Return the messages of a row that lists its turns, or else None."""
+    turns = structured(row.get(*TURN_FIELDS))
+    return [Row(row.place, message) for message in turns] if isinstance(turns, list) else None
 
 
 def read_replies(row: Row, *names: str) -> list[tuple[str, str]]:
-    """The first of these fields holds a text, a message or a list of messages."""
-    if found := messages(row, *names):
-        return list(map(_turn, found))
-    if (reply := row.get(*names)) is None:
+    """Return the turns in the first of these fields, which holds a text, a message or a list of messages."""
+    if replies := messages(row, *names):
+        return list(map(_turn, replies))
+    reply = row.get(*names)
+    if reply is None:
         return []
     if isinstance(reply, str) and "answers" not in row:
         return [("assistant", row.text(*names))]
@@ -62,16 +72,16 @@ def read_replies(row: Row, *names: str) -> list[tuple[str, str]]:
         reply = structured(reply)
         while isinstance(reply, (list, dict)):
             reply = reply.get("text", str(reply)) if isinstance(reply, dict) else next(iter(reply), "")
-    return [("assistant", _whole(row, str(reply)))]
+    return [("assistant", _encodable(row, str(reply)))]
 
 
 def messages(row: Row, *names: str) -> list[Row]:
-    """Return the messages in the first of these fields. Other JSON there is what was said."""
-    given = row.get(*names)
-    if not given or (isinstance(given, str) and given[0] not in "[{"):
+    """Return the messages in the first of these fields, or none if it holds text or other JSON."""
+    field = row.get(*names)
+    if not field or (isinstance(field, str) and field[0] not in "[{"):
         return []
-    found = [Row(row.place, message) for message in as_list(structured(given))]
-    return found if all(map(_is_message, found)) else []
+    candidates = [Row(row.place, message) for message in as_list(structured(field))]
+    return candidates if all(map(_is_message, candidates)) else []
 
 
 def _is_message(row: Row) -> bool:
@@ -97,16 +107,21 @@ def as_text(value: Any) -> str:
 
 def _history(row: Row) -> list[tuple[str, str]]:
     pairs = structured(row.get("history"), never_text=True) or []
-    if not isinstance(pairs, list) or any(type(own) not in (list, tuple) or len(own) != 2 for own in pairs):
+    if not isinstance(pairs, list) or any(
+        type(pair) not in (list, tuple) or len(pair) != 2 for pair in pairs
+    ):
         raise row.error("`history` must be a list of pairs, each a question and its reply")
-    return [turn for asked, reply in pairs for turn in (("user", str(asked)), ("assistant", str(reply)))]
+    return [
+        turn for question, reply in pairs for turn in (("user", str(question)), ("assistant", str(reply)))
+    ]
 
 
 def _turn(message: Row) -> tuple[str, str]:
     role = message.text("role", "from").lower()
     if not role:
         raise message.lacks("a `role` or `from` in each turn")
-    content, calls = message.get(*_CONTENT_FIELDS), message.get(*_CALL_FIELDS)
+    content = message.get(*_CONTENT_FIELDS)
+    calls = message.get(*_CALL_FIELDS)
     if content is None and not calls:
         raise message.lacks("a `content` or `value` in each turn")
     if content is None or isinstance(content, (list, dict)):
@@ -114,14 +129,14 @@ def _turn(message: Row) -> tuple[str, str]:
     else:
         text = message.text(*_CONTENT_FIELDS)
     if calls:
-        called = [_call_text(Row(message.place, call)) for call in as_list(structured(calls))]
-        text = "\n".join(filter(None, (text, *called)))
+        call_texts = [_call_text(Row(message.place, call)) for call in as_list(structured(calls))]
+        text = "\n".join(filter(None, (text, *call_texts)))
     return _ROLES.get(role, role), text
 
 
 def _part_text(part: Row) -> str:
     if isinstance(part.value, str):
-        return _whole(part, part.value)
+        return _encodable(part, part.value)
     if is_media(part):
         return ""
     if isinstance(part.get(*_PART_FIELDS), str):
@@ -135,13 +150,13 @@ def _part_text(part: Row) -> str:
 
 def _call_text(call: Row) -> str:
     """A call's id is drawn at random, so it is left out."""
-    given = call.get("function", "value", default=call.value)
-    if isinstance(given, dict):
+    function = call.get("function", "value", default=call.value)
+    if isinstance(function, dict):
         ignored = ("id", "call_id", "type")
-        given = {key: structured(value) for key, value in given.items() if key not in ignored and value}
-    return _whole(call, as_text(given))
+        function = {key: structured(value) for key, value in function.items() if key not in ignored and value}
+    return _encodable(call, as_text(function))
 
 
-def _whole(row: Row, text: str) -> str:
-    """As `Row.text` gives it."""
+def _encodable(row: Row, text: str) -> str:
+    """Escape lone surrogates, as `Row.text` does."""
     return text if text.isascii() else Row(row.place, {"text": text}).text("text")

@@ -41,32 +41,34 @@ def rules_of(text: str) -> Mapping[str, str]:
 
 
 def encoding_of(path: str, setting: str) -> str:
-    """The rule that names the file most closely counts."""
+    """Return a file's encoding: that of the rule that names it most specifically, or else the default."""
     rules = rules_of(setting)
     closest = max((file for file in rules if file), key=lambda file: closeness(file, path), default="")
     return rules[closest] if closest and closeness(closest, path) else rules.get("", "utf-8")
 
 
 def closeness(file: str, path: str) -> float:
-    """Return 0 if a rule's FILE does not cover the path, and more the more closely it names it.
+    """Return 0 if a rule's FILE does not cover the path, and more the more specifically it names it.
 
     FILE is a file or a folder. If there is none of that name, it is the end of a path, or a pattern.
     """
-    is_there = os.path.exists(os.path.expanduser(file))
-    own, other = _whole(file), _whole(path)
-    if other == own or (is_there and other.resolve() == own.resolve()):
+    rule_exists = os.path.exists(os.path.expanduser(file))
+    rule, target = _absolute(file), _absolute(path)
+    if target == rule or (rule_exists and target.resolve() == rule.resolve()):
         return float("inf")
-    if other.is_relative_to(own):
-        return len(own.parts)
-    if is_there:
+    if target.is_relative_to(rule):
+        return len(rule.parts)
+    if rule_exists:
         return 0
     ending = PurePath(file)
-    if other.parts[-len(ending.parts) :] == ending.parts:
-        return len(other.parts) + len(ending.parts)
-    return len(other.parts) * (other.match(file) or other.full_match(own))
+    if target.parts[-len(ending.parts) :] == ending.parts:
+        return len(target.parts) + len(ending.parts)
+    if target.match(file) or target.full_match(rule):
+        return len(target.parts)
+    return 0
 
 
-def _whole(location: str) -> Path:
+def _absolute(location: str) -> Path:
     if "://" in location:
         return Path(location.partition("?")[0])
     return Path(os.path.abspath(os.path.expanduser(location)))

@@ -35,11 +35,11 @@ class TaskError(RunError):
 
 
 class DeadlyTask(TaskError):
-    """One task ended its worker each time."""
+    """One task killed its worker each time that it was tried."""
 
 
 class WorkerLost(RunError):
-    """A worker can do no more, though its actor lives."""
+    """A worker can do no more work, though its actor is alive."""
 
 
 # Libraries in C and C++ report a failed allocation only in the text of some other error.
@@ -51,7 +51,7 @@ _NO_MEMORY = re.compile(
 
 @contextmanager
 def explaining_shortages() -> Iterator[None]:
-    """Any step can run out of memory, and any temporary file or database can meet a full disk."""
+    """Turn running out of memory or of temporary disk space, in any library, into a RunError."""
     try:
         yield
     except StagewiseError:

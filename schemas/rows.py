@@ -11,6 +11,8 @@ from typing import Any
 
 from .errors import InputError
 
+_OPENS_CONTAINER = re.compile(r"\s*[\[{]")
+_OPENS_CONTAINER_OF_TEXT = re.compile(r"""\s*[\[{]\s*["'{]""")
 _STRING_THEN_STRING = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")(\s+(?=['"]))?""")
 
 
@@ -26,26 +28,32 @@ def field_names(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def places_by_name(names: Iterable[str]) -> dict[str, list[int]]:
-    """`Math` and `math` are one group, under the spelling that comes first."""
-    groups: dict[str, tuple[str, list[int]]] = {}
-    for at, name in enumerate(names):
-        groups.setdefault(unicodedata.normalize("NFKC", name).casefold(), (name, []))[1].append(at)
-    return dict(groups.values())
+    """Return the indices of each name. `Math` and `math` are one group, under the first spelling."""
+    spellings: dict[str, str] = {}
+    indices: dict[str, list[int]] = {}
+    for index, name in enumerate(names):
+        spelling = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        indices.setdefault(spelling, []).append(index)
+    return indices
 
 
 def structured(value: Any, never_text: bool = False) -> Any:
-    """A table's cell holds a list as JSON, or as pandas prints it.
+    """Parse a cell that holds a list or an object, as JSON or as pandas prints it. Keep any other value.
 
-    `[]` and `[1, 2]` may be meant as text, unless the field is `never_text`.
+    `[]` and `[1, 2]` may be meant as text, so they are parsed only if the field is `never_text`.
     """
-    if isinstance(value, str) and re.match(r"\s*[\[{]" + ("" if never_text else r"""\s*["'{]"""), value):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
-        # An array is printed with no commas, which Python would read as one string.
-        listed = _STRING_THEN_STRING.sub(lambda match: match[1] + "," * bool(match[2]), value.strip())
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if isinstance(found := literal_eval(listed), (list, dict)):
-                return found
+    if not isinstance(value, str):
+        return value
+    if not (_OPENS_CONTAINER if never_text else _OPENS_CONTAINER_OF_TEXT).match(value):
+        return value
+    with suppress(ValueError, RecursionError):
+        return json.loads(value)
+    # An array is printed with no commas, which Python would read as one string.
+    with_commas = _STRING_THEN_STRING.sub(lambda match: match[1] + ("," if match[2] else ""), value.strip())
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        parsed = literal_eval(with_commas)
+        if isinstance(parsed, (list, dict)):
+            return parsed
     return value
 
 
@@ -61,11 +69,13 @@ class Row:
     separator = ","  # in a CSV file
 
     def __init__(self, place: str, value: Any) -> None:
-        self.place, self.value = place, value
+        self.place = place  # such as "data.csv, line 3"
+        self.value = value
         self._fields: dict[str, Any] = {}
         if isinstance(value, dict):
-            names = field_names(own := tuple(value))
-            self._fields = value if names == own else dict(zip(names, value.values(), strict=True))
+            keys = tuple(value)
+            names = field_names(keys)
+            self._fields = value if names == keys else dict(zip(names, value.values(), strict=True))
 
     def __contains__(self, name: str) -> bool:
         return self._fields.get(name) is not None
@@ -82,21 +92,29 @@ class Row:
         return default
 
     def text(self, *names: str) -> str:
+        """Return the first of these fields, which must be text, or "" if the row has none of them."""
         value = self.get(*names, default="")
         if not isinstance(value, str):
-            raise self.error(f"`{next(filter(self.__contains__, names))}` must be text, not {value!r:.60}")
-        # JSON can hold half a surrogate pair, which UTF-8 cannot.
-        is_whole = value.isascii() or (self.line and "\\ud" not in self.line and "\\uD" not in self.line)
-        return value if is_whole else value.encode(errors="backslashreplace").decode()
+            name = next(name for name in names if name in self)
+            raise self.error(f"`{name}` must be text, not {value!r:.60}")
+        # JSON can hold half a surrogate pair, which UTF-8 cannot. It shows in the line as an escape.
+        if value.isascii() or (self.line and "\\ud" not in self.line and "\\uD" not in self.line):
+            return value
+        return value.encode(errors="backslashreplace").decode()
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.place}: {cause}")
 
     def lacks(self, wanted: str) -> InputError:
-        found = ", ".join(
-            f"a null {name}" if value is None else f"an empty {name}" if value == "" else name
-            for name, value in self._fields.items()
-        )
-        if not isinstance(self.value, dict):
-            found = f"only {self.value!r:.60}"
-        return self.error(f"needs {wanted}, but has {found or 'no fields'}")
+        """Return an error that says what the row needs, and lists what it has."""
+        if isinstance(self.value, dict):
+            contents = ", ".join(_describe_field(name, value) for name, value in self._fields.items())
+        else:
+            contents = f"only {self.value!r:.60}"
+        return self.error(f"needs {wanted}, but has {contents or 'no fields'}")
+
+
+def _describe_field(name: str, value: Any) -> str:
+    if value is None:
+        return f"a null {name}"
+    return f"an empty {name}" if value == "" else name

@@ -1,4 +1,4 @@
-"""This user's cache of what is slow to work out. Without it, things are only slower."""
+"""This user's disk cache of slow results and of models. Losing it only costs time."""
 
 import fcntl
 import os
@@ -12,7 +12,8 @@ from typing import TextIO
 
 from .files import replacing
 
-_SPARE_BYTES = 2 << 30
+_SPARE_BYTES = 2 << 30  # of the disk, which the model cache leaves free
+_CHECKSUM_BYTES = 4
 
 
 def cache_folder() -> Path:
@@ -21,13 +22,14 @@ def cache_folder() -> Path:
 
 @dataclass(frozen=True)
 class DiskCache:
-    """It finds its folder when it is used, so it can be sent to another node."""
+    """Checksummed bytes by key. Its folder is looked up at each use, so it can be sent to another node."""
 
     name: str
 
     def get(self, key: str) -> bytes | None:
         with suppress(OSError), open(cache_folder() / self.name / key, "rb", buffering=0) as file:
-            checksum, value = file.read(4), file.read()
+            checksum = file.read(_CHECKSUM_BYTES)
+            value = file.read()
             if checksum == _checksum(value):
                 return value
         return None
@@ -39,7 +41,7 @@ class DiskCache:
 
 
 def _checksum(value: bytes) -> bytes:
-    return zlib.crc32(value).to_bytes(4)
+    return zlib.crc32(value).to_bytes(_CHECKSUM_BYTES)
 
 
 def model_folder(
@@ -67,7 +69,7 @@ def model_folder(
 
 
 def _lock_path(folder: Path) -> Path:
-    """It lies beside the folder and outlives it, so that all who wait for it hold the same file."""
+    """The lock lies beside the folder and survives its eviction, so all waiters lock the same file."""
     return folder.with_name(f"{folder.name}.lock")
 
 

@@ -1,4 +1,4 @@
-"""Checksums inside the run folder's files. A file that has none is taken as it is."""
+"""Checksums inside the run folder's files. A file without one is accepted unchecked."""
 
 import io
 import json
@@ -8,8 +8,10 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-_TABLE_KEY, _JSON_KEY = "stagewise.checksum", "checksum"
-_BLANK = b"crc32:00000000"  # stands for the checksum while that is computed
+_TABLE_KEY = "stagewise.checksum"
+_JSON_KEY = "checksum"
+_TRAILER_BYTES = 8  # after a Parquet footer: its length, and "PAR1"
+_PLACEHOLDER = b"crc32:00000000"  # stands for the checksum while that is computed
 _CHUNK_BYTES = 8 << 20
 
 
@@ -23,18 +25,20 @@ def write_table(stream: Any, schema: Any, parts: Iterable[Any]) -> None:
 
     Parquet's own checksums, which other readers can verify, leave out the page headers and the footer.
     """
-    pending, crc = io.BytesIO(), 0
+    pending = io.BytesIO()
+    crc = 0
     with pq.ParquetWriter(pending, schema, write_statistics=False, write_page_checksum=True) as writer:
         for part in parts:
             writer.write(part)
-            crc = zlib.crc32(written := pending.getvalue(), crc)
+            written = pending.getvalue()
+            crc = zlib.crc32(written, crc)
             stream.write(written)
             pending.seek(0)
             pending.truncate()
-        writer.add_key_value_metadata({_TABLE_KEY: _BLANK})
-    rest = pending.getvalue()
-    before, _, after = rest.rpartition(_BLANK)
-    stream.write(before + _spelled(zlib.crc32(rest, crc)) + after)
+        writer.add_key_value_metadata({_TABLE_KEY: _PLACEHOLDER})
+    tail = pending.getvalue()
+    before, _, after = tail.rpartition(_PLACEHOLDER)
+    stream.write(before + _format_crc(zlib.crc32(tail, crc)) + after)
 
 
 def open_table(stream: Any) -> Any:
@@ -43,11 +47,13 @@ def open_table(stream: Any) -> Any:
     expected = (file.metadata.metadata or {}).get(_TABLE_KEY.encode())
     if expected is None:
         return file
-    footer_start, crc = stream.size() - 8 - file.metadata.serialized_size, 0
+    footer_start = stream.size() - _TRAILER_BYTES - file.metadata.serialized_size
+    crc = 0
     for start in range(0, footer_start, _CHUNK_BYTES):
         crc = zlib.crc32(stream.read_at(min(_CHUNK_BYTES, footer_start - start), start), crc)
-    before, _, after = stream.read_at(stream.size() - footer_start, footer_start).rpartition(expected)
-    if _spelled(zlib.crc32(before + _BLANK + after, crc)) != expected:
+    footer = stream.read_at(stream.size() - footer_start, footer_start)
+    before, _, after = footer.rpartition(expected)
+    if _format_crc(zlib.crc32(before + _PLACEHOLDER + after, crc)) != expected:
         raise Mismatch
     return file
 
@@ -65,8 +71,8 @@ def load_json(content: bytes) -> dict[str, Any]:
 
 
 def _json_checksum(value: dict[str, Any]) -> str:
-    return _spelled(zlib.crc32(json.dumps(value).encode())).decode()
+    return _format_crc(zlib.crc32(json.dumps(value).encode())).decode()
 
 
-def _spelled(crc: int) -> bytes:
+def _format_crc(crc: int) -> bytes:
     return b"crc32:%08x" % crc

@@ -12,12 +12,12 @@ from ..schemas.errors import RunError
 
 @contextmanager
 def replacing(path: str, system: Any = None) -> Iterator[Any]:
-    """Yield a binary stream whose content takes the place of `path` if the block ends well."""
+    """Yield a binary stream whose content replaces `path` atomically, unless the block raises."""
     from pyarrow import fs, memory_map  # slow to import, and some commands write nothing
 
     system = system or fs.LocalFileSystem()
     if system.type_name != "local":
-        # An object appears when its upload is closed, even a part of it, so all of it goes in one write.
+        # Closing an upload publishes it even if it is incomplete, so write locally and upload all at once.
         with TemporaryDirectory() as scratch:
             with replacing(f"{scratch}/draft") as stream:
                 yield stream

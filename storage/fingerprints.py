@@ -1,4 +1,4 @@
-"""Knows a file by its content, without reading it each time."""
+"""Identifies a file by its content, without reading it every time."""
 
 import hashlib
 from pathlib import Path
@@ -16,20 +16,19 @@ def fingerprint(path: str) -> str:
 def _remote(uri: str) -> str:
     system, path = locate(uri)
     with system.open_input_file(path) as file:
-        tags = file.metadata()
-        return digest(
-            file.size(), str(tags.get("ETag") or tags.get("crc32c") or system.get_file_info(path).mtime_ns)
-        )
+        metadata = file.metadata()
+        version = metadata.get("ETag") or metadata.get("crc32c") or system.get_file_info(path).mtime_ns
+        return digest(file.size(), str(version))
 
 
 def _local(file: Path) -> str:
-    # The change time is there because `cp -p` and `rsync -t` put new bytes under an old modification time.
     stat = file.stat()
-    memo, key = (
-        DiskCache("hashes"),
-        digest(str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns),
-    )
-    if (value := memo.get(key)) is None:
+    # The change time is there because `cp -p` and `rsync -t` put new bytes under an old modification time.
+    key = digest(str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    cache = DiskCache("hashes")
+    sha256 = cache.get(key)
+    if sha256 is None:
         with file.open("rb") as content:
-            memo.put(key, value := hashlib.file_digest(content, "sha256").digest())
-    return value.hex()
+            sha256 = hashlib.file_digest(content, "sha256").digest()
+        cache.put(key, sha256)
+    return sha256.hex()

@@ -19,14 +19,15 @@ def first_file(name: str, revision: str | None, files: Sequence[str]) -> Path:
             return Path(_client().hf_hub_download(name, file, revision=revision))
         except Exception as error:  # the hub's client raises its HTTP library's errors too
             errors.append(error)
+    model = f"{name} at {revision}" if revision else name
     raise InputError(
-        f"Cannot find the model {name}{f' at {revision}' if revision else ''}: there is no such folder, and "
+        f"Cannot find the model {model}: there is no such folder, and "
         f"{_cause(errors[0])}. Check the spelling; for a private or gated model, run `hf auth login`."
     )
 
 
 def download(name: str, commit: str, patterns: list[str]) -> str:
-    """Return a folder with the model's files that match."""
+    """Return a folder with the model's files that match. If the hub fails, the cache may have them."""
     for offline in (False, True):
         try:
             folder: str = _client().snapshot_download(

@@ -10,6 +10,7 @@ from .cache import model_folder
 from .streams import locate
 
 _CHUNK_BYTES = 32 << 20
+_DOWNLOAD_THREADS = 8
 
 
 def fetch(identity: str, files: dict[str, str]) -> str:
@@ -20,7 +21,7 @@ def fetch(identity: str, files: dict[str, str]) -> str:
 
     def write(folder: Path) -> None:
         missing = [name for name in files if not (folder / name).exists()]
-        with ThreadPoolExecutor(8) as pool:
+        with ThreadPoolExecutor(_DOWNLOAD_THREADS) as pool:
             list(pool.map(lambda name: _copy(files[name], folder / name), missing))
 
     try:
@@ -36,6 +37,6 @@ def _copy(uri: str, target: Path) -> None:
 
     system, path = locate(uri)
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.tmp")  # under the lock, a name of its own is not needed
+    draft = target.with_name(f".{target.name}.tmp")  # the folder is locked, so this need not be unique
     fs.copy_files(path, str(draft), source_filesystem=system, chunk_size=_CHUNK_BYTES)
     draft.replace(target)

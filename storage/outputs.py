@@ -15,9 +15,10 @@ from .layout import USUAL_PARENT, is_own_file
 def check_outputs(settings: Mapping[str, Any]) -> None:
     """Check a command's outputs against all its inputs, its run folder and each other."""
     options: dict[Path, str] = {}
-    run_folder = settings.get("out") and _local(settings["out"])
+    run_folder = settings.get("out") and _local_path(settings["out"])
     for name in ("items", "plot", "kept"):
-        if settings.get(name) is None or (path := _local(settings[name])) is None:
+        path = None if settings.get(name) is None else _local_path(settings[name])
+        if path is None:
             continue
         option = f"--{name} {settings[name]}"
         if path in options:
@@ -36,8 +37,9 @@ def check_target(target: str | Path | None, *inputs: str | Path | None, option: 
         raise InputError(f"{option} {target} must be a local file")
     path = Path(target).expanduser().resolve()
     _check_replaces_nothing(f"{option} {target}", path, map(str, filter(None, inputs)))
-    nearest = next((folder for folder in path.parents if folder.exists()), path)
-    if path.is_dir() or not (is_stream(target) or (nearest.is_dir() and os.access(nearest, os.W_OK))):
+    existing_parent = next((folder for folder in path.parents if folder.exists()), path)
+    can_create = existing_parent.is_dir() and os.access(existing_parent, os.W_OK)
+    if path.is_dir() or not (is_stream(target) or can_create):
         raise InputError(f"{option} {target} is not a file that can be written")
 
 
@@ -58,12 +60,12 @@ def _check_replaces_nothing(
 
 
 def _is_run_folder(folder: Path) -> bool:
-    """One in the usual place counts before it is made."""
+    """A folder under the default parent of runs counts even before it has a run.json."""
     with suppress(OSError, ValueError, TypeError):
         return "format" in json.loads((folder / "run.json").read_bytes())
     return folder.parent.name == USUAL_PARENT
 
 
-def _local(location: str | Path) -> Path | None:
+def _local_path(location: str | Path) -> Path | None:
     path = str(location).removeprefix("file://")
     return None if "://" in path else Path(path).expanduser().resolve()

@@ -13,6 +13,7 @@ from .streams import explaining, numbered_lines, open_bytes, open_text, split_na
 
 MAX_DOCUMENT = 512 << 20  # characters in a JSON file, which cannot be streamed
 MOST_ROWS = 2_000_000  # of an input that is held in memory
+_PARQUET_BATCH_ROWS = 64  # few, since a row may be a whole document
 RECORD_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
 
 
@@ -23,15 +24,18 @@ def read_rows(
     may_be_empty: bool = False,
 ) -> Iterator[Row]:
     """Yield the records of a file in order. A table's header is the row that names one of the `keys`."""
-    ending, row = split_name(path)[1], None
+    ending = split_name(path)[1]
     if ending in (".xls", ".ods", ".numbers"):
         raise InputError(f"Cannot read {path}: save it as .xlsx or .csv")
-    if ending in (".csv", ".tsv") or _is_tabbed(path, encoding, keys):
+    if ending in (".csv", ".tsv") or _is_tab_separated_text(path, encoding, keys):
         rows = csv_rows(path, encoding, keys)
     elif ending == ".xlsx":
         rows = xlsx_rows(path, keys)
+    elif ending == ".parquet":
+        rows = _parquet_rows(path)
     else:
-        rows = _parquet_rows(path) if ending == ".parquet" else _json_rows(path, encoding)
+        rows = _json_rows(path, encoding)
+    row = None
     with explaining(path, encoding):
         for row in rows:
             yield row
@@ -41,18 +45,19 @@ def read_rows(
 
 def holds_records(path: str, encoding: str, keys: Collection[str]) -> bool:
     """Whether a file that could also be plain text is for `read_rows`."""
-    return split_name(path)[1] in RECORD_ENDINGS or _is_tabbed(path, encoding, keys)
+    return split_name(path)[1] in RECORD_ENDINGS or _is_tab_separated_text(path, encoding, keys)
 
 
 def held(rows: Iterable[Row]) -> list[Row]:
-    found = list(islice(rows, MOST_ROWS + 1))
-    if len(found) > MOST_ROWS:
-        raise found[-1].error(f"that is past the limit of {MOST_ROWS:,} rows. Split the file.")
-    return found
+    """Read all the rows into memory, and refuse too many."""
+    loaded = list(islice(rows, MOST_ROWS + 1))
+    if len(loaded) > MOST_ROWS:
+        raise loaded[-1].error(f"that is past the limit of {MOST_ROWS:,} rows. Split the file.")
+    return loaded
 
 
 def given_rows(source: Any, encoding: str, keys: Collection[str], noun: str = "Row") -> Iterator[Row]:
-    """Take a file's name, or the records themselves."""
+    """Return the rows of a file's name, of a table or of a list. Errors call a list's rows `noun`."""
     if isinstance(source, (str, PathLike)):
         return read_rows(str(source), encoding, keys)
     if hasattr(source, "__arrow_c_stream__"):  # a table of Arrow, pandas or Polars
@@ -66,12 +71,12 @@ def given_rows(source: Any, encoding: str, keys: Collection[str], noun: str = "R
 
 
 def read_lines(path: str, encoding: str = "utf-8") -> Iterator[str]:
-    """Yield the lines of a text file. Each ends in a plain newline, but perhaps the last."""
+    """Yield the lines of a text file, with every kind of line ending as a plain newline."""
     with explaining(path, encoding), open_text(path, encoding) as file:
         yield from (line for _, line in numbered_lines(path, file))
 
 
-def _is_tabbed(path: str, encoding: str, keys: Collection[str]) -> bool:
+def _is_tab_separated_text(path: str, encoding: str, keys: Collection[str]) -> bool:
     """A spreadsheet saves a table with tabs as .txt."""
     return split_name(path)[1] == ".txt" and has_tabbed_header(read_lines(path, encoding), keys)
 
@@ -80,26 +85,32 @@ def _parquet_rows(path: str) -> Iterator[Row]:
     import pyarrow.parquet as pq
 
     with open_bytes(path) as stream, pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file:
-        values = (value for batch in file.iter_batches(64, use_threads=False) for value in batch.to_pylist())
+        batches = file.iter_batches(_PARQUET_BATCH_ROWS, use_threads=False)
+        values = (value for batch in batches for value in batch.to_pylist())
         for number, value in enumerate(values, 1):
             yield Row(f"{path}, row {number}", value)
 
 
 def _json_rows(path: str, encoding: str) -> Iterator[Row]:
     with open_text(path, encoding) as file:
-        first = True
+        is_first = True
         for number, line in numbered_lines(path, file):
             if line.isspace():
                 continue
-            if first and (line.lstrip().startswith("[") or line.rstrip().endswith(("{", "[", '",'))):
+            if is_first and _starts_json_document(line):
                 yield from _document_rows(path, "\n" * (number - 1) + line, file)
                 return
-            first = False
+            is_first = False
             # Joining files that each have a byte-order mark leaves marks inside.
             line = line.lstrip("\ufeff").rstrip("\n")
             row = Row(f"{path}, line {number}", _parse(line, path, number))
             row.line = line
             yield row
+
+
+def _starts_json_document(line: str) -> bool:
+    """Whether a file with this first line is one JSON value, and not JSON Lines."""
+    return line.lstrip().startswith("[") or line.rstrip().endswith(("{", "[", '",'))
 
 
 def _document_rows(path: str, start: str, file: TextIO) -> Iterator[Row]:

@@ -16,7 +16,7 @@ from .streams import MAX_LINE, numbered_lines, open_bytes, open_text
 
 MAX_WORKBOOK = 1 << 30  # bytes once unpacked, since its texts are all held in memory
 _SEPARATORS = ",\t;|"
-_TOP = 30  # rows among which the header is looked for
+_HEADER_SEARCH_ROWS = 30
 
 Cells = tuple[int, Sequence[str]]  # with the number of their line or row
 
@@ -25,18 +25,16 @@ def csv_rows(path: str, encoding: str, keys: Collection[str]) -> Iterator[Row]:
     csv.field_size_limit(max(MAX_LINE, csv.field_size_limit()))
     with open_text(path, encoding) as file:
         lines = (line for _, line in numbered_lines(path, file))
-        top = list(islice(lines, _TOP))
-        if top and re.fullmatch(r'"?sep=."?\s*', top[0]):  # Excel's hint
-            top[0] = "\n"
-        separators = "\t" + _SEPARATORS if ".tsv" in path.lower() else _SEPARATORS
-        separator = max(separators, key=lambda each: _merit(list(csv.reader(top, delimiter=each)), keys))
-        header = next(
-            (cells for cells in csv.reader(top, delimiter=separator) if _is_header(cells, keys)), []
-        )
-        is_spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-        for row in _rows(
-            f"{path}, line", _records(path, chain(top, lines), separator, is_spaced), keys, None
-        ):
+        first_lines = list(islice(lines, _HEADER_SEARCH_ROWS))
+        if first_lines and re.fullmatch(r'"?sep=."?\s*', first_lines[0]):  # Excel's hint
+            first_lines[0] = "\n"
+        candidates = "\t" + _SEPARATORS if ".tsv" in path.lower() else _SEPARATORS  # the first wins a tie
+        separator = max(candidates, key=lambda candidate: _separator_score(first_lines, candidate, keys))
+        first_rows = csv.reader(first_lines, delimiter=separator)
+        header = next((cells for cells in first_rows if _is_header(cells, keys)), [])
+        is_spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])  # as in "a, b, c"
+        records = _csv_cells(path, chain(first_lines, lines), separator, is_spaced)
+        for row in _name_cells(f"{path}, line", records, keys, filler=None):
             row.separator = separator
             yield row
 
@@ -50,15 +48,17 @@ def xlsx_rows(path: str, keys: Collection[str]) -> Iterator[Row]:
             raise InputError(f"{path} unpacks to over the {MAX_WORKBOOK >> 30} GB limit; save it as .csv")
     with open_bytes(path) as stream, closing(load_workbook(stream, read_only=True, data_only=True)) as book:
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        headed = [s for s in sheets if any(_is_header(cells, keys) for _, cells in islice(_cells(s), _TOP))]
-        for sheet in headed or sheets[:1]:
-            for row in _rows(f"{path}, sheet {sheet.title}, row", _cells(sheet), keys, ""):
-                row.sheet = sheet.title if len(headed) > 1 else ""
+        sheets_with_header = [sheet for sheet in sheets if _has_header(sheet, keys)]
+        for sheet in sheets_with_header or sheets[:1]:
+            for row in _name_cells(f"{path}, sheet {sheet.title}, row", _sheet_cells(sheet), keys, filler=""):
+                row.sheet = sheet.title if len(sheets_with_header) > 1 else ""
                 yield row
 
 
 def has_tabbed_header(lines: Iterable[str], keys: Collection[str]) -> bool:
-    rows = ([cell.strip('"') for cell in line.rstrip().split("\t")] for line in islice(lines, _TOP))
+    rows = (
+        [cell.strip('"') for cell in line.rstrip().split("\t")] for line in islice(lines, _HEADER_SEARCH_ROWS)
+    )
     return any(len(cells) > 1 and _is_header(cells, keys) for cells in rows)
 
 
@@ -66,15 +66,23 @@ def _is_header(cells: Sequence[str], keys: Collection[str]) -> bool:
     return any(field_name(cell) in keys for cell in cells)
 
 
-def _merit(rows: list[list[str]], keys: Collection[str]) -> tuple[int, int]:
-    """The right separator shows a wide header, or else gives many rows of one width."""
-    widths = [len(cells) for cells in rows]
-    header = max((len(cells) for cells in rows if _is_header(cells, keys)), default=0)
-    return header, 0 if header else max((widths.count(width) for width in widths if width > 1), default=0)
+def _has_header(sheet: Any, keys: Collection[str]) -> bool:
+    return any(_is_header(cells, keys) for _, cells in islice(_sheet_cells(sheet), _HEADER_SEARCH_ROWS))
 
 
-def _records(path: str, lines: Iterable[str], separator: str, is_spaced: bool) -> Iterator[Cells]:
-    reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=is_spaced, strict=True), 1
+def _separator_score(lines: list[str], separator: str, keys: Collection[str]) -> tuple[int, int]:
+    """The right separator gives the widest header, or else the most rows of one width."""
+    rows = list(csv.reader(lines, delimiter=separator))
+    header_widths = [len(cells) for cells in rows if _is_header(cells, keys)]
+    if header_widths:
+        return max(header_widths), 0
+    rows_by_width = Counter(len(cells) for cells in rows if len(cells) > 1)
+    return 0, max(rows_by_width.values(), default=0)
+
+
+def _csv_cells(path: str, lines: Iterable[str], separator: str, is_spaced: bool) -> Iterator[Cells]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_spaced, strict=True)
+    number = 1  # of the line on which the record starts
     try:
         for cells in reader:
             yield number, cells
@@ -86,14 +94,14 @@ def _records(path: str, lines: Iterable[str], separator: str, is_spaced: bool) -
         ) from None
 
 
-def _cells(sheet: Any) -> Iterator[Cells]:
+def _sheet_cells(sheet: Any) -> Iterator[Cells]:
     sheet.reset_dimensions()  # some programs record a wrong size
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        yield number, [_shown(cell.value, cell.number_format or "") for cell in cells]
+        yield number, [_cell_text(cell.value, cell.number_format or "") for cell in cells]
 
 
-def _shown(value: Any, number_format: str) -> str:
-    """A spreadsheet turns a typed `50%` into 0.5, and a typed date into a moment."""
+def _cell_text(value: Any, number_format: str) -> str:
+    """Return a cell as it was typed: a spreadsheet stores `50%` as 0.5, and a date as its midnight."""
     if isinstance(value, (int, float)) and not isinstance(value, bool):
         return f"{100 * value:.15g}%" if number_format.endswith("%") else f"{value:.15g}"
     if isinstance(value, datetime) and value.time() == time():
@@ -102,23 +110,28 @@ def _shown(value: Any, number_format: str) -> str:
     return "" if value is None else re.sub(r"(?:_x000D_|\r)\n?", "\n", str(value))
 
 
-def _rows(place: str, records: Iterator[Cells], keys: Collection[str], absent: str | None) -> Iterator[Row]:
-    """`absent` fills a short row: a workbook leaves out empty cells, but in a CSV file they are missing."""
+def _name_cells(
+    place: str, records: Iterator[Cells], keys: Collection[str], filler: str | None
+) -> Iterator[Row]:
+    """Yield each record under the header's names, or as a tuple if there is no header.
+
+    `filler` pads a short record: a workbook leaves out empty cells, but in a CSV file they are missing.
+    """
     records = ((number, cells) for number, cells in records if any(map(str.strip, cells)))
-    top = list(islice(records, _TOP))
-    headers = [at for at, (_, cells) in enumerate(top) if _is_header(cells, keys)]
-    if not headers:
-        for number, cells in chain(top, records):
+    first_records = list(islice(records, _HEADER_SEARCH_ROWS))
+    header_index = _find_header([cells for _, cells in first_records], keys)
+    if header_index is None:
+        for number, cells in chain(first_records, records):
             yield Row(f"{place} {number}", tuple(cells))
         return
-    # A title may be a column's name too, but it stands alone.
-    at = next((at for at in headers if sum(map(bool, top[at][1])) > 1), headers[0])
-    header = top[at][1]
+    header_number, header = first_records[header_index]
     names = [name.strip() or f"column {column}" for column, name in enumerate(header, 1)]
-    uses = Counter(map(field_name, names))
-    if twice := [name for name in names if uses[field_name(name)] > 1]:
-        raise InputError(f"{place} {top[at][0]}: two columns are named {twice[0]!r}")
-    for number, cells in chain(top[at + 1 :], records):
+    name_counts = Counter(map(field_name, names))
+    for name in names:
+        if name_counts[field_name(name)] > 1:
+            raise InputError(f"{place} {header_number}: two columns are named {name!r}")
+    padding = [filler] * len(names)
+    for number, cells in chain(first_records[header_index + 1 :], records):
         if any(map(str.strip, cells[len(names) :])):
             raise InputError(
                 f"{place} {number} has {len(cells)} cells, and the header has {len(names)}. "
@@ -126,6 +139,13 @@ def _rows(place: str, records: Iterator[Cells], keys: Collection[str], absent: s
             )
         # Joined files repeat the header, perhaps after a byte-order mark.
         if [cells[0].strip('\ufeff"'), *cells[1:]] != header:
-            yield Row(
-                f"{place} {number}", dict(zip(names, chain(cells, [absent] * len(names)), strict=False))
-            )
+            yield Row(f"{place} {number}", dict(zip(names, chain(cells, padding), strict=False)))
+
+
+def _find_header(rows: list[Sequence[str]], keys: Collection[str]) -> int | None:
+    candidates = [index for index, cells in enumerate(rows) if _is_header(cells, keys)]
+    # A title above the table may be a column's name too, but it is alone in its row.
+    for index in candidates:
+        if sum(1 for cell in rows[index] if cell) > 1:
+            return index
+    return candidates[0] if candidates else None

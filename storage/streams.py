@@ -17,21 +17,22 @@ _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4"
 
 def split_name(path: str) -> tuple[str, str]:
     """Return a file's name without its endings, and the ending that tells its format."""
-    stem, ending = os.path.splitext(_name(path))
+    stem, ending = os.path.splitext(_file_name(path))
     if ending.lower() in _CODECS:
         stem, ending = os.path.splitext(stem)
     return stem, ending.lower()
 
 
-def _name(path: str) -> str:
+def _file_name(path: str) -> str:
     return os.path.basename(path.partition("?")[0] if "://" in path else path)
 
 
 def codec_of(path: str) -> str | None:
-    return _CODECS.get(os.path.splitext(_name(path))[1].lower())
+    return _CODECS.get(os.path.splitext(_file_name(path))[1].lower())
 
 
 def locate(uri: str) -> tuple[Any, str]:
+    """Return pyarrow's file system for a URI, and the path within it."""
     from pyarrow import fs
 
     system, path = fs.FileSystem.from_uri(uri)
@@ -42,8 +43,8 @@ def locate(uri: str) -> tuple[Any, str]:
 def open_bytes(path: str) -> Iterator[Any]:
     with ExitStack() as stack:
         if "://" in path:
-            system, inner = locate(path)
-            stream = stack.enter_context(system.open_input_file(inner))
+            system, path_in_store = locate(path)
+            stream = stack.enter_context(system.open_input_file(path_in_store))
         else:
             stream = stack.enter_context(open(os.path.expanduser(path), "rb"))
         codec = codec_of(path)
@@ -64,7 +65,8 @@ def open_text(path: str, encoding: str) -> Iterator[TextIO]:
     encoding = encoding_of(path, encoding)
     with open_bytes(path) as stream:
         file = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding)
-        file._CHUNK_SIZE = 1 << 18  # type: ignore[attr-defined]  # each read waits its turn among threads
+        # Read in large chunks, because after each read this thread must wait for the GIL.
+        file._CHUNK_SIZE = 1 << 18  # type: ignore[attr-defined]
         yield file
 
 
@@ -77,6 +79,7 @@ def numbered_lines(path: str, file: TextIO) -> Iterator[tuple[int, str]]:
 
 @contextmanager
 def explaining(path: str, encoding: str = "utf-8") -> Iterator[None]:
+    """Turn an error in reading this file into an InputError that names the file and the cause."""
     try:
         yield
     except UnicodeError:

@@ -19,20 +19,23 @@ class Part(NamedTuple):
 
 
 def find_parts(source: str) -> list[Part]:
-    """Return the files by capability, and each capability's by preference."""
+    """Return the files, sorted by capability and then with the split that is best for items first."""
     paths = list_files(source, RECORD_ENDINGS)
     stems = {os.path.join(os.path.dirname(path), split_name(path)[0]) for path in paths}
 
     def is_sidecar(path: str) -> bool:  # such as NAME.results.json beside NAME.csv
         stem, dot, tag = split_name(path)[0].rpartition(".")
-        return bool(dot) and tag.lower() not in _SPLITS and os.path.join(os.path.dirname(path), stem) in stems
+        if not dot or tag.lower() in _SPLITS:
+            return False
+        return os.path.join(os.path.dirname(path), stem) in stems
 
     parts = [_part(path) for path in paths if not is_sidecar(path)]
     return sorted(parts, key=lambda part: (part.name, ("", *_SPLITS).index(part.split)))
 
 
 def _part(path: str) -> Part:
-    stem, folder = split_name(path)[0], os.path.basename(os.path.dirname(os.path.abspath(path)))
+    stem = split_name(path)[0]
+    folder = os.path.basename(os.path.dirname(os.path.abspath(path)))
     if match := _SPLIT.fullmatch(stem):
         return Part(path, match[1] or folder, match[2].lower())
     return Part(path, stem, folder.lower() if folder.lower() in _SPLITS else "")
