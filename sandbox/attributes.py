@@ -9,14 +9,15 @@ import time
 from contextlib import suppress
 
 from . import scratch
-from .jail.wire import ATTRIBUTE_REQUEST, SET_MODE
+from .jail.protocol import ATTRIBUTE_REQUEST, SET_MODE
 
 
 class AttributeSetter:
-    """Serves one job. A request names an inode and no path, so only what lies in the folder can be meant."""
+    """Serves one job. A request names an inode, not a path, so it can reach only the scratch folder."""
 
     def __init__(self, folder: int, control: socket.socket) -> None:
-        self._folder, self._control = folder, control
+        self._folder = folder
+        self._control = control
         self._requests, sample_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.sample_fd = sample_end.detach()  # for the caller to close
         self._requests.setblocking(False)
@@ -30,8 +31,8 @@ class AttributeSetter:
     def serve(self, seconds: float) -> bool:
         """Answer requests for that long, or until the job ends. Return whether it has ended."""
         deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
-            ready = dict(self._poll.poll(1000 * left))
+        while (seconds_left := deadline - time.monotonic()) > 0:
+            ready = dict(self._poll.poll(1000 * seconds_left))
             if self._control.fileno() in ready:
                 return True
             if ready:
@@ -42,14 +43,15 @@ class AttributeSetter:
         with suppress(OSError):  # the sample has closed its end, or reads no answers
             request = self._requests.recv(ATTRIBUTE_REQUEST.size)
             if len(request) == ATTRIBUTE_REQUEST.size:
-                self._requests.send(bytes([self._change(*ATTRIBUTE_REQUEST.unpack(request))]))
+                error_number = self._change(*ATTRIBUTE_REQUEST.unpack(request))
+                self._requests.send(bytes([error_number]))
                 return
         self._poll.unregister(self._requests)
 
     def _change(self, device: int, inode: int, change: int, first: int, second: int) -> int:
-        """Return 0, or the number of the error."""
-        top = os.fstat(self._folder)
-        if (top.st_dev, top.st_ino) == (device, inode):
+        """Set the mode `first`, or the times `first` and `second`. Return 0, or an errno."""
+        folder = os.fstat(self._folder)
+        if (folder.st_dev, folder.st_ino) == (device, inode):
             return 0  # copytree into "." asks for this, but the folder outlasts the sample
         try:
             with scratch.opened(self._folder, device, inode) as fd:

@@ -25,7 +25,7 @@ def read(fd: int) -> bytes:
 
 
 class SharedFile:
-    """Content that many samples read as far as they need, with no copy for each, and that none can change."""
+    """A sealed file in memory, which many samples can read without a copy and none can change."""
 
     def __init__(self, content: bytes) -> None:
         self._fd = create(content)

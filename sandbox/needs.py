@@ -1,8 +1,8 @@
-"""Which of the jail's adaptations a piece of code may need, judged by the words in it."""
+"""Guesses from the words in a piece of code which of the jail's adaptations it needs."""
 
-from .jail.wire import FILE_ATTRIBUTES, LOCKS, PLAIN_SUM, SOURCE_FILE, STREAM_PATHS
+from .jail.protocol import FILE_ATTRIBUTES, LOCKS, PLAIN_SUM, SOURCE_FILE, STREAM_PATHS
 
-_SIGNS = {
+_KEYWORDS = {
     FILE_ATTRIBUTES: (
         "shutil",
         "tarfile",
@@ -21,5 +21,5 @@ _SIGNS = {
 
 
 def adaptations_for(code: str, is_published: bool) -> set[str]:
-    needed = {name for name, signs in _SIGNS.items() for sign in signs if sign in code}
+    needed = {name for name, keywords in _KEYWORDS.items() for keyword in keywords if keyword in code}
     return needed if is_published else needed - {PLAIN_SUM}

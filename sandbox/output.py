@@ -9,11 +9,12 @@ from ..schemas.problems import StdioTests
 
 _DECIMAL = re.compile(r"(?<!\S)[-+]?(?:\d+\.\d+|\d+(?:\.\d*)?[eE][-+]?\d+)(?!\S)")
 _SPACES = re.compile(r"(\s+)")
-_TOO_SHORT, _TOO_LONG = "the output ends too soon", "the output goes on too long"
+_TOO_SHORT = "the output ends too soon"
+_TOO_LONG = "the output goes on too long"
 
 
 def tolerance_of(tests: StdioTests) -> float:
-    """Where no expected answer is a decimal fraction, `3.0` is not `3` and nothing is near enough."""
+    """Return 0 unless an expected output has a decimal fraction, so that `3.0` is otherwise not `3`."""
     return tests.tolerance if any(_DECIMAL.search(expected) for _, expected in tests.cases) else 0.0
 
 
@@ -24,42 +25,42 @@ def line_difference(output: str, expected: str, tolerance: float) -> str | None:
         if line is None or want is None:
             return _TOO_SHORT if line is None else _TOO_LONG
         line, want = line.rstrip(), want.rstrip()
-        if line != want and not (tolerance and _is_near_line(line, want, tolerance)):
+        if line != want and not (tolerance and _lines_match(line, want, tolerance)):
             return f"line {number}: expected {want[:60]!r}, got {line[:60]!r}"
     return None
 
 
 def word_difference(output: str, expected: str, tolerance: float) -> str | None:
-    """Describe the first word that differs, however the words are spaced, as contest judges do."""
+    """Describe the first word that differs, however the words are spaced, as programming contests do."""
     wanted = expected.split()
     words = output.split(maxsplit=len(wanted))
     if words == wanted:
         return None
     for word, want in zip(words, wanted, strict=False):
-        if word != want and not (tolerance and _near(word, want, tolerance)):
+        if word != want and not (tolerance and _are_close(word, want, tolerance)):
             return f"expected {want[:60]!r}, got {word[:60]!r}"
     if len(words) == len(wanted):
         return None
     return _TOO_SHORT if len(words) < len(wanted) else _TOO_LONG
 
 
-def _lines(text: str, most_breaks: int = -1) -> list[str]:
+def _lines(text: str, max_splits: int = -1) -> list[str]:
     text = text.rstrip()
-    return text.split("\n", most_breaks) if text else []
+    return text.split("\n", max_splits) if text else []
 
 
-def _is_near_line(line: str, want: str, tolerance: float) -> bool:
+def _lines_match(line: str, want: str, tolerance: float) -> bool:
     wanted = _SPACES.split(want)
     parts = _SPACES.split(line, maxsplit=len(wanted))
     return len(parts) == len(wanted) and all(
-        _is_near_part(part, want, tolerance) for part, want in zip(parts, wanted, strict=True)
+        _parts_match(part, want, tolerance) for part, want in zip(parts, wanted, strict=True)
     )
 
 
-def _is_near_part(part: str, want: str, tolerance: float) -> bool:
+def _parts_match(part: str, want: str, tolerance: float) -> bool:
     if part == want:
         return True
-    if not _near(part, want, tolerance):
+    if not _are_close(part, want, tolerance):
         return False
     if not (_is_whole(want) or _are_rounded_alike(part, want, tolerance)):
         return True
@@ -76,7 +77,7 @@ def _are_rounded_alike(part: str, want: str, tolerance: float) -> bool:
     return wanted_fraction.isdigit() and len(fraction) == places and 10.0**-places > tolerance
 
 
-def _near(word: str, want: str, tolerance: float) -> bool:
+def _are_close(word: str, want: str, tolerance: float) -> bool:
     if _is_whole(word) and _is_whole(want):
         return False
     try:

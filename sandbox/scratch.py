@@ -6,22 +6,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from .jail.wire import SCRATCH_BYTES
+from .jail.protocol import SCRATCH_BYTES
 
-MOST_ENTRIES = 256
+MAX_ENTRIES = 256
 
 
 def overfull(folder: int) -> bool:
-    def unreadable(error: OSError) -> None:
+    def raise_if_unreadable(error: OSError) -> None:
         if isinstance(error, PermissionError):
             raise error
 
     entries = size = 0
     try:
-        for _, folders, files, fd in os.fwalk(dir_fd=folder, onerror=unreadable):
+        for _, folders, files, fd in os.fwalk(dir_fd=folder, onerror=raise_if_unreadable):
             entries += len(folders) + len(files)
-            size += sum(_size(name, fd) for name in files[:MOST_ENTRIES])
-            if entries > MOST_ENTRIES or size > SCRATCH_BYTES:
+            size += sum(_size(name, fd) for name in files[:MAX_ENTRIES])
+            if entries > MAX_ENTRIES or size > SCRATCH_BYTES:
                 return True
     except PermissionError:  # a folder made to hide its size
         return True
@@ -44,8 +44,8 @@ def opened(folder: int, device: int, inode: int) -> Iterator[int]:
         except FileNotFoundError:  # another of the sample's threads has removed it
             continue
         try:
-            found = os.fstat(fd)
-            if (found.st_dev, found.st_ino) == (device, inode):
+            status = os.fstat(fd)
+            if (status.st_dev, status.st_ino) == (device, inode):
                 yield fd
                 return
         finally:
@@ -55,11 +55,11 @@ def opened(folder: int, device: int, inode: int) -> Iterator[int]:
 
 def _entries(folder: int) -> Iterator[tuple[int, str]]:
     walk = os.fwalk(dir_fd=folder)
-    return islice(((fd, name) for _, folders, files, fd in walk for name in folders + files), MOST_ENTRIES)
+    return islice(((fd, name) for _, folders, files, fd in walk for name in folders + files), MAX_ENTRIES)
 
 
 def empty(folder: int) -> None:
-    """Remove everything, however deep and whatever its permissions, by lifting it to the top."""
+    """Remove everything, whatever its permissions. Contents move to the top, so depth needs no recursion."""
     while names := os.listdir(folder):
         for name in names:
             if not _unlock(name, folder):
@@ -74,7 +74,7 @@ def empty(folder: int) -> None:
 
 
 def _unlock(name: str, folder: int) -> bool:
-    """Open a folder up to its owner, and say whether it is one."""
+    """If the entry is a folder, give its owner all permissions. Return whether it is one."""
     is_folder = stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode)
     if is_folder:
         os.chmod(name, 0o700, dir_fd=folder)

@@ -12,15 +12,15 @@ from ..schemas.errors import InputError
 
 
 @dataclass(frozen=True)
-class View:
+class VisibleFiles:
     visible: list[str]
     hidden: list[str]  # installed packages, among them human-eval with its reference solutions
     folders: dict[str, str]  # where each importable package lies
-    preload: list[str]
+    preload: list[str]  # modules that the jail imports once, before it forks
 
 
 @cache
-def view(packages: tuple[str, ...]) -> View:
+def visible_files(packages: tuple[str, ...]) -> VisibleFiles:
     stdlib = os.path.dirname(os.__file__)
     libraries = [
         f"{root}/lib{tail}" for root in ("", "/usr") for tail in ("64", f"/{os.uname().machine}-linux-gnu")
@@ -28,7 +28,7 @@ def view(packages: tuple[str, ...]) -> View:
     if sys.base_prefix != "/usr":  # pyenv, uv and conda keep shared libraries beside their Python
         libraries.append(f"{sys.base_prefix}/lib")
     time_zones = [f"{root}/share/zoneinfo" for root in ("/usr", sys.base_prefix)]  # conda has its own
-    visible = [*libraries, stdlib, "/etc/ld.so.cache", *time_zones, *_loose_libraries()]
+    visible = [*libraries, stdlib, "/etc/ld.so.cache", *time_zones, *_libraries_on_search_path()]
     hidden = glob.glob(f"{glob.escape(stdlib)}/*-packages")
     for folder in libraries:
         hidden += glob.glob(f"{glob.escape(folder)}/python*/*-packages")
@@ -39,17 +39,17 @@ def view(packages: tuple[str, ...]) -> View:
         tzdata_folder = Path(tzdata.origin).parent
         visible.append(str(tzdata_folder))
         folders["tzdata"] = str(tzdata_folder.parent)
-    for declared, entry in _installed(packages):
+    for declared, entry in _package_files(packages):
         visible.append(str(entry))
         name = entry.name.partition(".")[0]
         if entry.suffix in ("", ".py", ".so"):
             folders[name] = str(entry.parent)
             if declared == name.lower():
                 preload.append(name)
-    return View([path for path in visible if os.path.exists(path)], hidden, folders, preload)
+    return VisibleFiles([path for path in visible if os.path.exists(path)], hidden, folders, preload)
 
 
-def _loose_libraries() -> list[str]:
+def _libraries_on_search_path() -> list[str]:
     """A Python from an environment module finds libffi or OpenSSL through LD_LIBRARY_PATH."""
     names = ("ffi", "ssl", "crypto", "z", "bz2", "lzma", "sqlite3", "mpdec", "expat", "stdc++", "gcc_s")
     folders = [
@@ -58,7 +58,7 @@ def _loose_libraries() -> list[str]:
     return [str(file) for folder in folders for name in names for file in folder.glob(f"lib{name}.so*")]
 
 
-def _installed(packages: tuple[str, ...]) -> list[tuple[str | None, Path]]:
+def _package_files(packages: tuple[str, ...]) -> list[tuple[str | None, Path]]:
     """Return the top-level files of the packages and of all they require, each with its declared name."""
     if not packages:
         return []
@@ -77,10 +77,18 @@ def _installed(packages: tuple[str, ...]) -> list[tuple[str | None, Path]]:
                 f"Install it, and name it as pip does (scikit-learn, not sklearn)."
             ) from None
         record = (distribution.read_text("RECORD") or "").splitlines()
-        tops = {line.partition(",")[0].partition("/")[0] for line in record} - {"..", "__pycache__", "bin"}
+        top_level = {line.partition(",")[0].partition("/")[0] for line in record} - {
+            "..",
+            "__pycache__",
+            "bin",
+        }
         declared = name.lower().replace("-", "_") if name in packages else None
-        entries += [(declared, Path(str(distribution.locate_file(top)))) for top in sorted(tops or {name})]
-        for needed in map(Requirement, distribution.requires or ()):
-            if needed.name not in names and (not needed.marker or needed.marker.evaluate({"extra": ""})):
-                names.append(needed.name)
+        entries += [
+            (declared, Path(str(distribution.locate_file(entry)))) for entry in sorted(top_level or {name})
+        ]
+        for requirement in map(Requirement, distribution.requires or ()):
+            if requirement.name not in names and (
+                not requirement.marker or requirement.marker.evaluate({"extra": ""})
+            ):
+                names.append(requirement.name)
     return entries

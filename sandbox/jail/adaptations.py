@@ -1,6 +1,7 @@
-"""Gives a sample, inside its own process, ordinary things that the jail's walls would take from it.
+"""Stand-ins, inside a sample's process, for ordinary things that the jail lacks or forbids.
 
-Nothing here opens a wall. Each costs time, so sandbox/needs.py asks for one only where the code shows a need.
+None weakens the isolation. Each costs time, so sandbox/needs.py asks for one only if the code may need it.
+
 """
 
 import builtins
@@ -13,7 +14,7 @@ from typing import Any
 
 from . import attributes, locks, summing
 from .programs import FILE
-from .wire import FILE_ATTRIBUTES, LOCKS, PLAIN_SUM, SOURCE_FILE, STREAM_PATHS
+from .protocol import FILE_ATTRIBUTES, LOCKS, PLAIN_SUM, SOURCE_FILE, STREAM_PATHS
 
 _STREAMS = {
     path: fd
@@ -23,21 +24,21 @@ _STREAMS = {
 
 
 def apply(names: tuple[str, ...], source: str, fds: list[int]) -> None:
-    """File attributes take the last of `fds`, which leads to the keeper."""
+    """Install these adaptations. That for file attributes pops its socket to the host off `fds`."""
     if PLAIN_SUM in names:
         summing.install()
     if SOURCE_FILE in names:
         with open(FILE, "w", errors="backslashreplace") as file:
             file.write(source)
     if STREAM_PATHS in names:
-        _name_streams()
+        _emulate_stream_paths()
     if LOCKS in names:
         vars(importlib.import_module("_multiprocessing"))["SemLock"] = locks.SemLock
     if FILE_ATTRIBUTES in names:
         attributes.install(fds.pop())
 
 
-def _name_streams() -> None:
+def _emulate_stream_paths() -> None:
     """/dev/stdin and its kin are links into /proc, which a jail does not have."""
     vars(builtins)["open"] = vars(io)["open"] = _redirected(io.open, _open_copy)
     vars(os)["open"] = _redirected(os.open, lambda fd, *_, **__: os.dup(fd))

@@ -1,6 +1,6 @@
 """Modes, times and sizes of files in the scratch folder, which `shutil.copy` and `tarfile` set.
 
-Landlock does not confine these calls, so seccomp refuses them. The keeper sets a mode or a time when asked.
+Landlock does not confine these calls, so seccomp refuses them. The host sets a mode or a time on request.
 """
 
 import _thread
@@ -10,35 +10,35 @@ import time
 from os import fstat, read, stat, write  # bound now, because tests may replace what `os` holds
 from typing import Any
 
-from .wire import ATTRIBUTE_REQUEST, SET_MODE, SET_TIMES
+from .protocol import ATTRIBUTE_REQUEST, SET_MODE, SET_TIMES
 
 
-def install(keeper: int) -> None:
+def install(host_fd: int) -> None:
     lock = _thread.allocate_lock()
 
-    def ask(path: Any, where: dict[str, Any], change: int, first: int, second: int = 0) -> None:
-        file = fstat(path) if isinstance(path, int) else stat(path, **where)
+    def request(path: Any, options: dict[str, Any], change: int, first: int, second: int = 0) -> None:
+        file = fstat(path) if isinstance(path, int) else stat(path, **options)
         with lock:
-            write(keeper, ATTRIBUTE_REQUEST.pack(file.st_dev, file.st_ino, change, first, second))
-            (error,) = read(keeper, 1)
+            write(host_fd, ATTRIBUTE_REQUEST.pack(file.st_dev, file.st_ino, change, first, second))
+            (error,) = read(host_fd, 1)
         if error:
             raise OSError(error, os.strerror(error), path)
 
-    def chmod(path: Any, mode: int, **where: Any) -> None:
-        ask(path, where, SET_MODE, mode)
+    def chmod(path: Any, mode: int, **options: Any) -> None:
+        request(path, options, SET_MODE, mode)
 
-    def utime(path: Any, times: Any = None, *, ns: Any = None, **where: Any) -> None:
+    def utime(path: Any, times: Any = None, *, ns: Any = None, **options: Any) -> None:
         if times is not None:
             ns = [round(seconds * 10**9) for seconds in times]
-        ask(path, where, SET_TIMES, *(ns or [time.time_ns()] * 2))
+        request(path, options, SET_TIMES, *(ns or [time.time_ns()] * 2))
 
     vars(os).update(chmod=chmod, fchmod=chmod, utime=utime, chown=_chown, truncate=_truncate)
     vars(os)["listxattr"] = lambda *_, **__: []
 
 
-def _chown(path: Any, uid: int, gid: int, **where: Any) -> None:
+def _chown(path: Any, uid: int, gid: int, **options: Any) -> None:
     """As for an ordinary user, a file can be given only to its owner."""
-    file = stat(path, **where)
+    file = stat(path, **options)
     if uid not in (-1, file.st_uid) or gid not in (-1, file.st_gid):
         raise OSError(errno.EPERM, os.strerror(errno.EPERM), path)
 

@@ -8,11 +8,13 @@ from itertools import chain
 from typing import Any
 
 from . import programs
-from .vetting import vet
-from .wire import Failure
+from .equality import reject_fake_equality
+from .protocol import Failure
 
-_RUN_BYTES = 8192
-_RELATIVE, _FLOAT_TOLERANCE = 1e-7, 1e-6  # as in evalplus
+_BATCH_BYTES = 8192
+# As in evalplus.
+_RELATIVE_TOLERANCE = 1e-7
+_FLOAT_TOLERANCE = 1e-6
 _TYPES: dict[str, Callable[[Any], Any]] = {"l": list, "t": tuple, "s": lambda items: set(items) or {}}
 _NUMBERS: dict[str, Callable[[Any], Any]] = {"f": float, "c": complex}
 
@@ -20,7 +22,7 @@ _NUMBERS: dict[str, Callable[[Any], Any]] = {"f": float, "c": complex}
 def restore(value: Any, shape: str) -> Any:
     """Give a JSON value back its types. A shape has one letter for each depth, and `*` repeats the last.
 
-    l is a list, t a tuple, s a set, f a float and c a complex number. A dict is gone through to its values.
+    l is a list, t a tuple, s a set, f a float and c a complex number. In a dict, the values are restored.
     """
     if not shape:
         return value
@@ -35,33 +37,33 @@ def restore(value: Any, shape: str) -> Any:
 
 
 def record(reference: str, tests: dict[str, Any], entry_point: str) -> bytes:
-    """Return a stream of pickles: the rules, then runs of cases, so that an early failure reads little."""
+    """Return a stream of pickles: the rules, then batches of cases, so an early failure reads little."""
     import json
 
     shapes = tests["shapes"] or ("",)
     inputs = [
-        [restore(value, shapes[min(at, len(shapes) - 1)]) for at, value in enumerate(args)]
+        [restore(value, shapes[min(index, len(shapes) - 1)]) for index, value in enumerate(args)]
         for args in json.loads(tests["inputs"])
     ]
-    frozen = [_pickle.dumps(args) for args in inputs]
+    pickled_args = [_pickle.dumps(args) for args in inputs]
     if tests["outputs"] is None:
         solve = programs.function(programs.load(reference, tests["prelude"]), entry_point)
         outputs = (solve(*args) for args in inputs)
     else:
         outputs = json.loads(tests["outputs"])
-    rules = (entry_point, *map(tests.get, ("accept", "tolerance", "base_count", "prelude")))
-    runs: list[list[tuple[bytes, bytes]]] = []
-    size = _RUN_BYTES
-    for case in zip(frozen, map(_freeze, outputs), strict=True):
-        if size >= _RUN_BYTES:
-            runs.append([])
+    rules = (entry_point, tests["accept"], tests["tolerance"], tests["base_count"], tests["prelude"])
+    batches: list[list[tuple[bytes, bytes]]] = []
+    size = _BATCH_BYTES
+    for case in zip(pickled_args, map(_pickle_output, outputs), strict=True):
+        if size >= _BATCH_BYTES:
+            batches.append([])
             size = 0
-        runs[-1].append(case)
+        batches[-1].append(case)
         size += sum(map(len, case))
-    return b"".join(map(_pickle.dumps, (rules, *runs, None)))
+    return b"".join(map(_pickle.dumps, (rules, *batches, None)))
 
 
-def _freeze(value: object) -> bytes:
+def _pickle_output(value: object) -> bytes:
     # A match object cannot be pickled, and the tests that return one ask only whether there was a match.
     return _pickle.dumps(True if type(value).__name__ == "Match" else value)
 
@@ -73,14 +75,17 @@ def run(source: str, recording: int, base_passed: Callable[[], object]) -> None:
     names = {"same": lambda got, want: _same(got, want, tolerance), "as_json": _as_json}
     accept = eval(f"lambda got, want, args: {rule}", {**names, "math": math, "tolerance": tolerance})
     solve = programs.function(programs.load(source, prelude), entry_point)
-    for number, (frozen, expected) in enumerate(cases, 1):
-        got, want = vet(solve(*_pickle.loads(frozen))), _pickle.loads(expected)
+    for number, (pickled_args, expected) in enumerate(cases, 1):
+        got = reject_fake_equality(solve(*_pickle.loads(pickled_args)))
+        want = _pickle.loads(expected)
         try:
-            right = bool(accept(got, want, _pickle.loads(frozen) if "args" in rule else None))
+            right = bool(accept(got, want, _pickle.loads(pickled_args) if "args" in rule else None))
         except TypeError, ValueError, ArithmeticError:  # a value of quite another kind
             right = False
         if not right:
-            raise Failure("wrong answer", f"case {number}: expected {_brief(want)}, got {_brief(got)}")
+            raise Failure(
+                "wrong answer", f"case {number}: expected {_short_repr(want)}, got {_short_repr(got)}"
+            )
         if number == base_count:
             base_passed()
 
@@ -102,11 +107,11 @@ def _close(got: Any, want: Any, tolerance: float) -> bool:
     if isinstance(want, dict):
         is_alike = isinstance(got, dict) and got.keys() == want.keys()
         return is_alike and all(_close(got[key], want[key], tolerance) for key in want)
-    if got == want or (got != got and want != want):
+    if got == want or (got != got and want != want):  # both NaN
         return True
     if isinstance(want, int):  # subtracted apart from any fraction, since a float would lose its last digits
         return bool(abs(int(got) - want + (got - int(got))) <= tolerance)
-    return bool(abs(want) != math.inf and abs(got - want) <= tolerance + _RELATIVE * abs(want))
+    return bool(abs(want) != math.inf and abs(got - want) <= tolerance + _RELATIVE_TOLERANCE * abs(want))
 
 
 def _as_json(value: Any) -> Any:
@@ -126,7 +131,7 @@ def _json_key(key: object) -> str:
     return str(key).lower() if isinstance(key, bool) else str(key)
 
 
-def _brief(value: object) -> str:
+def _short_repr(value: object) -> str:
     import reprlib
 
     try:

@@ -6,14 +6,14 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from .programs import FILE, TESTS_FILE
-from .wire import UNUSABLE, Failure
+from .protocol import UNUSABLE, Failure
 
 any_ran = False
 failed_in_threads: list[BaseException] = []
 
 
 def checked[T](value: T) -> T:
-    """Note that a check runs."""
+    """Record that a check ran, and pass its value through."""
     global any_ran
     any_ran = True
     return value
@@ -57,11 +57,11 @@ def watch_threads() -> None:
     """Keep the tests' failures in other threads, which would only be printed."""
     import threading
 
-    def keep(ended: threading.ExceptHookArgs) -> None:
-        if isinstance(ended.exc_value, AssertionError) and tests_line(ended.exc_value) is not None:
-            failed_in_threads.append(ended.exc_value)
+    def record_failure(crash: threading.ExceptHookArgs) -> None:
+        if isinstance(crash.exc_value, AssertionError) and tests_line(crash.exc_value) is not None:
+            failed_in_threads.append(crash.exc_value)
 
-    threading.excepthook = keep
+    threading.excepthook = record_failure
 
 
 def is_skip(error: BaseException) -> bool:
@@ -70,7 +70,8 @@ def is_skip(error: BaseException) -> bool:
 
 def tests_line(error: BaseException) -> int | None:
     """Return the line of the tests that raised the error, or None if the sample did."""
-    line, trace = None, error.__traceback__
+    line = None
+    trace = error.__traceback__
     while trace:
         file = trace.tb_frame.f_code.co_filename
         if file in (TESTS_FILE, FILE):

@@ -9,7 +9,7 @@ from os import _exit, write  # bound now, because a sample may replace what `os`
 from typing import NoReturn
 
 from . import adaptations, calls, compiling, endless, extract, kernel, probe, programs, suites
-from .wire import BASE_PASSED, FAILURE, PID, STARTED, VALUE, Failure
+from .protocol import BASE_PASSED, FAILURE, PID, STARTED, VALUE, Failure
 
 _REASON_LENGTH = 200
 
@@ -24,36 +24,36 @@ _JOBS: dict[str, Callable[..., bytes | None]] = {
 }
 
 
-def work(fds: list[int]) -> None:
-    job, report, *files = fds
-    order = os.pread(job, os.fstat(job).st_size, PID.size)
-    token, memory, file_size, adapted, name, arguments = marshal.loads(order)
-    os.close(job)
-    if adapted:
-        adaptations.apply(adapted, arguments[0], files)
+def run_job(fds: list[int]) -> None:
+    job_fd, report_fd, *files = fds
+    request = os.pread(job_fd, os.fstat(job_fd).st_size, PID.size)
+    token, memory, file_size, adaptation_names, name, arguments = marshal.loads(request)
+    os.close(job_fd)
+    if adaptation_names:
+        adaptations.apply(adaptation_names, arguments[0], files)
     if name == "run_calls":
-        arguments += (*files, lambda: write(report, token + BASE_PASSED))
+        arguments += (*files, lambda: write(report_fd, token + BASE_PASSED))
     else:
-        for stream, fd in enumerate(files):
+        for stream, fd in enumerate(files):  # standard input and output
             os.dup2(fd, stream)
             os.close(fd)
     kernel.limit(resource.RLIMIT_AS, memory)
     kernel.limit(resource.RLIMIT_FSIZE, file_size)
 
     def end(frame: bytes) -> NoReturn:
-        write(report, token + frame)
+        write(report_fd, token + frame)
         _exit(0)
 
-    if name.startswith("run_"):
+    if name.startswith("run_"):  # these jobs run a sample, whose source is their first argument
         endless.watch(
             arguments[0], lambda line: end(_failure("timeout", f"the loop at line {line} never ends"))
         )
     out_of_memory = token + _OUT_OF_MEMORY  # made now, while there is memory to make it
-    write(report, token + STARTED)
+    write(report_fd, token + STARTED)
     try:
         end(VALUE + (_JOBS[name](*arguments) or b""))
     except MemoryError:
-        write(report, out_of_memory)
+        write(report_fd, out_of_memory)
         _exit(0)
     except BaseException as error:
         end(_describe(error))

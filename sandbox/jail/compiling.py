@@ -6,17 +6,17 @@ import sys
 from types import CodeType
 
 from . import styles
-from .instrumenting import Instrumenter, own_names, report_finish
+from .instrumenting import Instrumenter, names_bound_by_tests, report_finish
 from .programs import TESTS_FILE
+from .protocol import CompiledTests, Failure
 from .suites import Suite
 from .syntax import DEFINITIONS, closed, is_main_block, parse
-from .wire import Failure, Survey
 
 _DECLARATIONS = (*DEFINITIONS, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign)
 
 
 def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
-    """Return a marshalled `Survey`."""
+    """Return a marshalled `CompiledTests`."""
     if "\n>>> " in f"\n{source.lstrip()}" and parse(source) is None:
         source = repr(source)  # doctest examples and nothing else
     module = _parse(source)
@@ -28,11 +28,11 @@ def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
     has_docstring = ast.get_docstring(module, clean=False) is not None
     statements = module.body[1:] if has_docstring else module.body
     only_declares = all(isinstance(node, _DECLARATIONS) for node in statements)
-    helpers = styles.called_at_once(module, defined)
+    helpers = styles.called_at_top_level(module, defined)
     rejects_none = styles.rejects_none(module.body, entry_point)
     if check and takes_candidate and entry_point:
         rejects_none = rejects_none or styles.rejects_none(check.body, check.args.args[0].arg)
-    wildcards = own_names(module) if "ANY" in source or "__eq__" in source else frozenset()
+    wildcards = names_bound_by_tests(module) if "ANY" in source or "__eq__" in source else frozenset()
 
     instrumenter = Instrumenter(entry_point, wildcards)
     checks = _instrument(module, instrumenter)
@@ -47,8 +47,8 @@ def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
     infers_entry_point = takes_candidate and not entry_point
     if infers_entry_point and only_declares and not tests:
         raise Failure("runtime error", "nothing in them runs; give asserts, or `check` and an entry_point")
-    reached = {"", "check", *names, *(node.name for node in tests)}
-    has_checks = any(count for owner, count in checks.items() if owner in reached)
+    running_functions = {"", "check", *names, *(node.name for node in tests)}
+    has_checks = any(count for owner, count in checks.items() if owner in running_functions)
     runs_doctest = "doctest" in modules and _runs_doctest(module)
     examples = styles.examples(source) if "doctest" in modules or not has_checks else []
     if runs_doctest:
@@ -72,18 +72,18 @@ def compile_tests(source: str, prompt: str, entry_point: str) -> bytes:
         examples=examples,
         wildcards=wildcards,
     )
-    survey = Survey(
+    compiled_tests = CompiledTests(
         suite=marshal.dumps(tuple(suite)),
         uses_pytest=suite.uses_pytest,
         has_checks=has_checks or suite.uses_doctest,
         infers_entry_point=infers_entry_point,
-        needs_trial=suite.collects or not rejects_none,
-        given_code="",
+        needs_stub_run=suite.collects or not rejects_none,
+        prompt_code="",
         names=sorted(names - {node.name for node in defined}),
     )
-    if survey.needs_trial and parse(closed(prompt)):
-        survey = survey._replace(given_code=closed(prompt))
-    return marshal.dumps(tuple(survey))
+    if compiled_tests.needs_stub_run and parse(closed(prompt)):
+        compiled_tests = compiled_tests._replace(prompt_code=closed(prompt))
+    return marshal.dumps(tuple(compiled_tests))
 
 
 def _parse(source: str) -> ast.Module:
@@ -95,7 +95,7 @@ def _parse(source: str) -> ast.Module:
         if not is_main_block(node):
             body.append(node)
             continue
-        # Beside real tests a doctest run there is a habit, and a prompt's examples are often only sketches.
+        # If there are real tests, a doctest run here is boilerplate, and the prompt's examples may not hold.
         body += [part for part in vars(node)["body"] if not (has_tests and _is_doctest_run(part))]
     module.body = body
     return module
@@ -125,7 +125,7 @@ def _instrument(module: ast.Module, instrumenter: Instrumenter) -> dict[str, int
 
 
 def _imports(module: ast.Module) -> dict[str, CodeType]:
-    """Return for each name that the module imports a statement that imports it alone."""
+    """For each name that the module imports, return a compiled statement that imports only that name."""
     statements = {}
     for node in module.body:
         if isinstance(node, (ast.Import, ast.ImportFrom)) and not getattr(node, "level", 0):

@@ -4,9 +4,9 @@ import ast
 import textwrap
 from collections.abc import Iterator
 
+from .protocol import Failure
 from .replies import Statement, answer, blocks, statements
 from .syntax import DEFINITIONS, closed, indent_of, is_inert, is_main_block, parse
-from .wire import Failure
 
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -15,61 +15,78 @@ def program_bytes(reply: str, prompt: str, entry_point: str, is_script: bool) ->
     pieces = blocks(answer(reply))
     if not pieces:
         raise Failure("syntax error", "the reply holds no code")
-    program = _script(pieces) if is_script else _library(pieces, closed(prompt), entry_point)
+    program = _build_script(pieces) if is_script else _build_module(pieces, closed(prompt), entry_point)
     return program.encode(errors="backslashreplace")
 
 
-def _script(pieces: list[str]) -> str:
+def _build_script(pieces: list[str]) -> str:
     """Return the last draft that reads input and prints. Others are examples, or what the program prints."""
     drafts = [textwrap.dedent(piece) for piece in pieces]
     if len(drafts) == 1 and not parse(drafts[0]):
-        return _joined([found for found in statements(drafts[0]) if not _is_prose(found.node)]) or drafts[0]
+        code = [statement for statement in statements(drafts[0]) if not _is_prose(statement.node)]
+        return _join(code) or drafts[0]
 
-    def merit(draft: str) -> tuple[bool, bool]:
+    def script_likeness(draft: str) -> tuple[bool, bool]:
         prints = "print(" in draft or ".write" in draft
         return prints and any(sign in draft for sign in ("input(", "stdin", "open(0")), prints
 
-    return max(reversed(drafts), key=merit)
+    return max(reversed(drafts), key=script_likeness)
 
 
-def _library(pieces: list[str], prompt: str, entry_point: str) -> str:
-    """Return the prompt's own code, then the reply's last draft with what that needs."""
-    found = [statement for piece in pieces for statement in statements(piece)]
-    if not any(_defines(statement.node, entry_point) for statement in found):
+def _build_module(pieces: list[str], prompt: str, entry_point: str) -> str:
+    """Return the prompt's code, followed by the reply's definitions and what they need."""
+    from_reply = [statement for piece in pieces for statement in statements(piece)]
+    if not any(_defines(statement.node, entry_point) for statement in from_reply):
         body = _as_body(pieces, prompt, entry_point)
         if body is None and entry_point:  # running it as it is gives the true error
             return prompt + next((piece for piece in pieces if f"def {entry_point}" in piece), pieces[0])
         if body:
-            found = [s for s in found if isinstance(s.node, (*_IMPORTS, *DEFINITIONS))] + body
-    kept = _needed([statement for statement in found if not _is_stub(statement.node)], entry_point)
-    given = list(statements(prompt))
-    future = [s for s in given + kept if isinstance(s.node, ast.ImportFrom) and s.node.module == "__future__"]
-    redefined = {vars(s.node)["name"] for s in kept if isinstance(s.node, DEFINITIONS)}
-    given = [s for s in given if getattr(s.node, "name", None) not in redefined]
-    return _joined(future + [statement for statement in given + kept if statement not in future])
+            helpers = [
+                statement for statement in from_reply if isinstance(statement.node, (*_IMPORTS, *DEFINITIONS))
+            ]
+            from_reply = helpers + body
+    from_reply = [statement for statement in from_reply if not _is_stub(statement.node)]
+    from_reply = _needed_statements(from_reply, entry_point)
+
+    redefined = {statement.node.name for statement in from_reply if isinstance(statement.node, DEFINITIONS)}
+    from_prompt = [
+        statement
+        for statement in statements(prompt)
+        if getattr(statement.node, "name", None) not in redefined
+    ]
+    program = from_prompt + from_reply
+    program.sort(key=lambda statement: not _is_future_import(statement.node))  # those must come first
+    return _join(program)
+
+
+def _is_future_import(node: ast.stmt) -> bool:
+    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
 
 
 def _as_body(pieces: list[str], prompt: str, entry_point: str) -> list[Statement] | None:
-    """Read the last piece that can be one as the body of the prompt's function."""
-    if not prompt.strip():
+    """Return the prompt's statements, with the last piece that fits as the body of its function."""
+    head = prompt.rstrip()
+    if not head:
         return None
-    head, indent = prompt.rstrip(), indent_of(prompt.rstrip().rpartition("\n")[2])
+    indent = indent_of(head.rpartition("\n")[2])
     for piece in reversed(pieces):
-        for body in _body_readings(piece, indent) if "return" in piece or len(pieces) == 1 else ():
-            found = list(statements(f"{head}\n{body}"))
-            if any(_defines(statement.node, entry_point) for statement in found):
-                return found
+        if len(pieces) > 1 and "return" not in piece:
+            continue
+        for body in _indentation_guesses(piece, indent):
+            completed = list(statements(f"{head}\n{body}"))
+            if any(_defines(statement.node, entry_point) for statement in completed):
+                return completed
     return None
 
 
-def _body_readings(piece: str, indent: str) -> Iterator[str]:
-    lines = piece.split("\n")
-    flush = textwrap.dedent(piece)
-    if parse(flush):
-        yield textwrap.indent(flush, indent)
+def _indentation_guesses(piece: str, indent: str) -> Iterator[str]:
+    dedented = textwrap.dedent(piece)
+    if parse(dedented):
+        yield textwrap.indent(dedented, indent)
     yield indent + piece.lstrip(" \t")  # only its first line lost the indentation
-    first = next((at for at, line in enumerate(lines) if indent_of(line) and line.strip()), 0)
-    yield "\n".join(lines[first:])  # prose came before it
+    lines = piece.split("\n")
+    first_indented = next((index for index, line in enumerate(lines) if indent_of(line) and line.strip()), 0)
+    yield "\n".join(lines[first_indented:])  # prose came before it
 
 
 def _defines(node: ast.stmt, name: str) -> bool:
@@ -95,26 +112,31 @@ def _is_prose(node: ast.stmt) -> bool:
     return is_inert(node)
 
 
-def _needed(found: list[Statement], entry_point: str) -> list[Statement]:
-    """Keep imports, definitions and the set-up that they rely on. Examples and the reply's own tests go."""
-    kept = {
-        at
-        for at, s in enumerate(found)
-        if isinstance(s.node, DEFINITIONS) and not _is_test(s.node, entry_point)
+def _needed_statements(candidates: list[Statement], entry_point: str) -> list[Statement]:
+    """Keep definitions, and the imports and set-up that they rely on. Drop examples and the reply's tests."""
+    nodes = [statement.node for statement in candidates]
+    kept: set[ast.stmt] = {
+        node for node in nodes if isinstance(node, DEFINITIONS) and not _is_test(node, entry_point)
     }
-    modules = {
-        (alias.asname or alias.name).partition(".")[0]
-        for statement in found
-        if isinstance(statement.node, ast.Import)
-        for alias in statement.node.names
-    }
-    wanted = {entry_point, *(name for at in kept for name in _free_names(found[at].node))}
-    while more := [
-        at for at, s in enumerate(found) if at not in kept and _sets_up(s.node, wanted, modules, entry_point)
-    ]:
-        kept.update(more)
-        wanted.update(name for at in more for name in _names(found[at].node, ast.Load))
-    return [found[at] for at in sorted(kept)]
+    modules = {_bound_name(alias) for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    wanted = {entry_point}
+    for node in kept:
+        wanted |= _free_names(node)
+    while True:  # a set-up statement may need others in turn
+        setup = [
+            node
+            for node in nodes
+            if node not in kept and _is_needed_setup(node, wanted, modules, entry_point)
+        ]
+        if not setup:
+            return [statement for statement in candidates if statement.node in kept]
+        kept.update(setup)
+        for node in setup:
+            wanted |= _names(node, ast.Load)
+
+
+def _bound_name(alias: ast.alias) -> str:
+    return (alias.asname or alias.name).partition(".")[0]
 
 
 def _is_test(node: ast.stmt, entry_point: str) -> bool:
@@ -124,9 +146,9 @@ def _is_test(node: ast.stmt, entry_point: str) -> bool:
     return bool(name.startswith("test_") and name != entry_point and entry_point in _names(node, ast.Load))
 
 
-def _sets_up(node: ast.stmt, wanted: set[str], modules: set[str], entry_point: str) -> bool:
+def _is_needed_setup(node: ast.stmt, wanted: set[str], modules: set[str], entry_point: str) -> bool:
     if isinstance(node, _IMPORTS):
-        bound = {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
+        bound = {_bound_name(alias) for alias in node.names}
         from_library = getattr(node, "module", None) in ("__future__", "typing", "math")
         return from_library or "*" in bound or bool(bound & wanted) or "setrecursionlimit" in bound
     if isinstance(node, (ast.Assert, ast.Return, *DEFINITIONS)) or is_main_block(node) or _is_prose(node):
@@ -142,12 +164,12 @@ def _sets_up(node: ast.stmt, wanted: set[str], modules: set[str], entry_point: s
 
 
 def _names(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
-    found = {
+    names = {
         part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, context)
     }
     if context is ast.Store and isinstance(node, ast.Try):  # an import with a fallback
-        found |= {part.asname or part.name for part in ast.walk(node) if isinstance(part, ast.alias)}
-    return found
+        names |= {part.asname or part.name for part in ast.walk(node) if isinstance(part, ast.alias)}
+    return names
 
 
 def _free_names(node: ast.stmt) -> set[str]:
@@ -158,5 +180,5 @@ def _free_names(node: ast.stmt) -> set[str]:
     return _names(node, ast.Load) - parameters - _names(node, ast.Store) | declared
 
 
-def _joined(found: list[Statement]) -> str:
-    return "".join(f"{statement.text.rstrip()}\n" for statement in found)
+def _join(program: list[Statement]) -> str:
+    return "".join(f"{statement.text.rstrip()}\n" for statement in program)

@@ -13,7 +13,7 @@ from typing import Any
 from .programs import FILE
 
 # Most samples import some of these, and each one makes every fork a little slower.
-_COMMON = (
+_COMMON_MODULES = (
     "bisect",
     "collections",
     "copy",
@@ -26,7 +26,7 @@ _COMMON = (
     "typing",
 )
 _FRESH_BYTES = 8192  # so many bytes of neighbouring blocks show that no gap is left
-_MOST_FILLING = 20_000  # objects
+_MAX_FILLER_OBJECTS = 20_000
 
 
 class _DeclaredPackages:
@@ -39,14 +39,14 @@ class _DeclaredPackages:
         return self._specs.get(name)
 
 
-def warm_up(folders: dict[str, str], preload: list[str]) -> None:
+def set_up(folders: dict[str, str], preload: list[str]) -> None:
     """`folders` says where each importable package lies."""
     sys.dont_write_bytecode = True
     sys.argv = [FILE]
     site.setquit()
     _seed_entropy()
     sys.meta_path.append(_DeclaredPackages(folders))
-    for name in (*_COMMON, *preload):
+    for name in (*_COMMON_MODULES, *preload):
         importlib.import_module(name)
     if "numpy" in folders:
         importlib.import_module("numpy.random").seed(0)
@@ -54,21 +54,25 @@ def warm_up(folders: dict[str, str], preload: list[str]) -> None:
 
 
 def measure_stack() -> None:
-    """Python stops recursion at the stack size that it started with, unless it looks again, in /proc."""
+    """Make Python read the stack limit again, or it stops recursion at the old one. This needs /proc."""
     api = ctypes.pythonapi
     api.PyThreadState_Get.restype = ctypes.c_void_p
     api._Py_InitializeRecursionLimits(ctypes.c_void_p(api.PyThreadState_Get()))
 
 
 def fill_heap_gaps() -> list[bytes]:
-    """Return objects to keep, so that a child's new ones share fresh pages and copy none of the parent's."""
-    filling = [b""]
+    """Fill the allocator's free blocks, and return the fillers, which must be kept alive.
+
+    A child's new objects then share a few fresh pages, and do not make it copy many of the parent's.
+
+    """
+    fillers = [b""]
     for size in range(48, 513, 16):  # of the allocator's blocks
         in_a_row = 0
-        while in_a_row * size < _FRESH_BYTES and len(filling) < _MOST_FILLING:
-            filling.append(bytes(size - sys.getsizeof(b"")))
-            in_a_row = in_a_row + 1 if id(filling[-1]) - id(filling[-2]) == size else 0
-    return filling
+        while in_a_row * size < _FRESH_BYTES and len(fillers) < _MAX_FILLER_OBJECTS:
+            fillers.append(bytes(size - sys.getsizeof(b"")))
+            in_a_row = in_a_row + 1 if id(fillers[-1]) - id(fillers[-2]) == size else 0
+    return fillers
 
 
 def _seed_entropy() -> None:

@@ -15,7 +15,8 @@ _CAPABILITY_VERSION_3 = 0x20080522
 
 def call(name: str, *args: int | bytes | None, label: str = "") -> int:
     """Call a libc function with word-sized arguments, and raise OSError if it fails."""
-    result: int = getattr(libc, name)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in args))
+    c_args = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
+    result: int = getattr(libc, name)(*c_args)
     if result < 0:
         errno = ctypes.get_errno()
         raise OSError(errno, f"{label or name}: {os.strerror(errno)}")
@@ -27,12 +28,14 @@ def prctl(option: int, value: int, pointer: int = 0) -> None:
 
 
 def prepared_prctl(option: int, value: int, pointer: int = 0) -> Callable[[], int]:
-    """Return the call, which gives -1 if it fails. It spares a forked child the pages that `call` touches."""
+    """Return a ready call that gives -1 if it fails. A forked child copies fewer pages for it."""
     return partial(libc.prctl, *map(ctypes.c_long, (option, value, pointer, 0, 0)))
 
 
 def drop_capabilities() -> None:
-    call("capset", bytes((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)), bytes(24))
+    header = bytes((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0))  # pid 0 is this process
+    empty_sets = bytes(24)  # effective, permitted and inheritable, of 64 bits each
+    call("capset", header, empty_sets)
 
 
 def limit(kind: int, value: int) -> None:

@@ -1,6 +1,6 @@
 """The semaphore under multiprocessing's locks, queues and `ThreadPool`.
 
-The real one lives in /dev/shm, which a jail does not have. A sample is one process, so threads' locks do.
+The real one lives in /dev/shm, which a jail does not have. A sample is one process, so thread locks suffice.
 """
 
 from _thread import get_ident
@@ -14,9 +14,11 @@ class SemLock:
     def __init__(self, kind: int, value: int, maxvalue: int, name: str, unlink: bool) -> None:
         import threading
 
-        self.kind, self.maxvalue = kind, maxvalue
+        self.kind = kind
+        self.maxvalue = maxvalue
         self.name = self.handle = None  # with no name, no process is started to clean up after it
-        self._value, self._changed = value, threading.Condition()
+        self._value = value
+        self._changed = threading.Condition()
         self._owner = self._times_held = 0
 
     def acquire(self, block: bool = True, timeout: float | None = None, blocking: bool = True) -> bool:

@@ -4,10 +4,19 @@ import os
 
 from . import kernel
 
-_NEW_MOUNT, _NEW_IPC, _NEW_USER, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
-_READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 1, 0x20, 0x1000, 0x4000, 0x40000
+# Flags of unshare(2).
+_NEW_MOUNT = 0x20000
+_NEW_IPC = 0x8000000
+_NEW_USER = 0x10000000
+_NEW_NETWORK = 0x40000000
+# Flags of mount(2).
+_READ_ONLY = 1
+_REMOUNT = 0x20
+_BIND = 0x1000
+_RECURSIVE = 0x4000
+_PRIVATE = 0x40000
 # A remount has to repeat these flags of the host's mount. statvfs and mount number them alike.
-_LOCKED = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
+_LOCKED_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
 
 
 def confine(visible: list[str], hidden: list[str], scratch: str, scratch_bytes: int) -> None:
@@ -32,7 +41,7 @@ def confine(visible: list[str], hidden: list[str], scratch: str, scratch_bytes: 
     _mount("tmpfs", root + scratch, 0, f"size={scratch_bytes},nr_inodes=4096,mode=700")
     for path in ("", *hidden):
         if os.path.ismount(root + path):
-            _freeze(root + path)
+            _remount_read_only(root + path)
     os.chroot(root)
 
 
@@ -45,11 +54,12 @@ def _bind(source: str, target: str) -> None:
     else:
         os.close(os.open(target, os.O_CREAT | os.O_WRONLY))
     _mount(source, target, _BIND | _RECURSIVE)
-    _freeze(target)
+    _remount_read_only(target)
 
 
-def _freeze(target: str) -> None:
-    _mount("none", target, _REMOUNT | _BIND | _READ_ONLY | os.statvfs(target).f_flag & _LOCKED)
+def _remount_read_only(target: str) -> None:
+    locked_flags = os.statvfs(target).f_flag & _LOCKED_FLAGS
+    _mount("none", target, _REMOUNT | _BIND | _READ_ONLY | locked_flags)
 
 
 def _mount(source: str, target: str, flags: int, options: str = "") -> None:

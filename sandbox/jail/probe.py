@@ -1,4 +1,4 @@
-"""Checks from the inside that the walls hold."""
+"""Checks from inside the jail that the isolation holds."""
 
 import _socket
 import os
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 def breaches(outside: str) -> bytes:
-    """Name what a sample must not be able to do but can. `outside` is a file that the keeper made."""
+    """Name what a sample must not be able to do but can. `outside` is a file that the host made."""
     attempts: dict[str, Callable[[], object]] = {
         "read a file outside": lambda: os.open(outside, os.O_RDONLY),
         "write a file outside": lambda: os.open(outside, os.O_WRONLY),

@@ -8,9 +8,10 @@ from contextlib import suppress
 from types import CodeType, ModuleType
 from typing import Any
 
-from .wire import Failure
+from .protocol import Failure
 
-FILE, TESTS_FILE = "solution.py", "tests.py"
+FILE = "solution.py"
+TESTS_FILE = "tests.py"
 _BYTE_ORDER_MARK = "\ufeff"  # Python allows it in a file, but not in a string
 
 

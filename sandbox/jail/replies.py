@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .protocol import Failure
 from .syntax import parse
-from .wire import Failure
 
 _PYTHON_TAGS = ("", "py", "py3", "python", "python3")
 # Backticks outside a string literal, with a tag that ends the line or is Python's; or a line of its own.
@@ -18,7 +18,7 @@ _FENCE = r"""(?mix)
 """
 _STARTS_CODE = r"(?:async def|def|class|import|from) |@\w"
 _CONTINUES = r"[\s)\]}]|$|#|(?:else|elif|except|finally)\b"
-_LONGEST_RUN = 60  # unindented lines that a string or a bracket may span
+_MAX_STATEMENT_SPAN = 60  # unindented lines that a string or a bracket may span
 
 
 class Statement(NamedTuple):
@@ -38,16 +38,16 @@ def blocks(text: str) -> list[str]:
     pieces, tags = _split_at_fences(text)
     # A reply that continues a fence opened by its prompt starts inside it.
     inside = not tags or (not tags[0] and len(tags) % 2 == 1 and _looks_like_code(pieces[0]))
-    fenced, loose = [], []
+    fenced, unfenced = [], []
     for piece, tag in zip(pieces, ["", *tags], strict=True):
         inside = inside or bool(tag)
         if inside and tag in _PYTHON_TAGS:
             fenced.append(piece.rstrip().lstrip("\n"))
         else:
-            loose.append(piece.rstrip().lstrip("\n"))
+            unfenced.append(piece.rstrip().lstrip("\n"))
         inside = not inside
     if not any(map(_looks_like_code, fenced)):
-        fenced += filter(_looks_like_code, loose)
+        fenced += filter(_looks_like_code, unfenced)
     return [piece for piece in fenced if piece.strip()]
 
 
@@ -79,22 +79,24 @@ def statements(piece: str) -> Iterator[Statement]:
         yield from _with_text(body, piece)
         return
     lines = piece.split("\n")
-    starts = [at for at, line in enumerate(lines) if at == 0 or not re.match(_CONTINUES, line)] + [len(lines)]
-    at = 0
-    while at < len(starts) - 1:
-        for end in range(at + 1, min(at + _LONGEST_RUN, len(starts))):
-            source = "\n".join(lines[starts[at] : starts[end]])
+    # Each line that may start a statement begins a segment. Join segments until they parse, or else skip one.
+    starts = [index for index, line in enumerate(lines) if index == 0 or not re.match(_CONTINUES, line)]
+    starts.append(len(lines))
+    segment = 0
+    while segment < len(starts) - 1:
+        for end in range(segment + 1, min(segment + _MAX_STATEMENT_SPAN, len(starts))):
+            source = "\n".join(lines[starts[segment] : starts[end]])
             if (body := parse(source)) is not None:
                 yield from _with_text(body, source)
-                at = end - 1
+                segment = end - 1
                 break
-            if not _left_open(source):
-                yield from _indented_code(lines[starts[at] : starts[end]])
+            if not _is_incomplete(source):
+                yield from _indented_code(lines[starts[segment] : starts[end]])
                 break
-        at += 1
+        segment += 1
 
 
-def _left_open(source: str) -> bool:
+def _is_incomplete(source: str) -> bool:
     """Whether more lines could complete the statement."""
     in_string = source.count('"""') % 2 or source.count("'''") % 2
     in_bracket = sum(map(source.count, "([{")) > sum(map(source.count, ")]}"))
@@ -113,6 +115,5 @@ def _with_text(body: list[ast.stmt], source: str) -> Iterator[Statement]:
     for node in body:
         first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
         shares_a_line = node.col_offset or (";" in lines[node.lineno - 1] and node.lineno == node.end_lineno)
-        yield Statement(
-            node, ast.unparse(node) if shares_a_line else "\n".join(lines[first - 1 : node.end_lineno])
-        )
+        text = ast.unparse(node) if shares_a_line else "\n".join(lines[first - 1 : node.end_lineno])
+        yield Statement(node, text)

@@ -17,14 +17,29 @@ Rules = dict[str, list[list[Condition]]]
 
 MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # column in syscalls.py, audit number
 
-_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+# Classic BPF. An instruction is an opcode, two jump distances (if true, if false) and an operand.
+_LOAD = 0x20
+_AND = 0x54
+_IF_EQUAL = 0x15
+_IF_AT_LEAST = 0x35
+_RETURN = 0x06
+_INSTRUCTION_BYTES = 8
+_OPERAND_OFFSET = 4
+# Offsets in struct seccomp_data.
+_NUMBER_OFFSET = 0
+_ARCHITECTURE_OFFSET = 4
+_ARGUMENTS_OFFSET = 16
+_MODE_FILTER = 2
+_SIGKILL = 9
+
 _ALLOW: Instruction = (_RETURN, 0, 0, 0x7FFF0000)
 _REFUSE: Instruction = (_RETURN, 0, 0, 0x00050000 | errno.EPERM)
 _UNKNOWN: Instruction = (_RETURN, 0, 0, 0x00050000 | errno.ENOSYS)
-_PRETEND: Instruction = (_RETURN, 0, 0, 0x00050000)  # does nothing, and reports success
+_FAKE_SUCCESS: Instruction = (_RETURN, 0, 0, 0x00050000)  # does nothing, and reports success
 _CLONE3 = 435  # libc falls back from this and newer calls only if they seem not to exist
-_CLONE_THREAD, _CLONE_NAMESPACES = 0x10000, 0x7E020000
-_OWN_PID = 0x7FFFFFF0  # stands in until the sample has a pid
+_CLONE_THREAD = 0x10000
+_CLONE_NAMESPACES = 0x7E020000
+_PID_PLACEHOLDER = 0x7FFFFFF0  # stands in until the sample has a pid
 _ALL = 0xFFFFFFFF
 
 
@@ -64,8 +79,8 @@ _PARENT: Rules = {
 }
 _SAMPLE: Rules = {
     "clone": [[_among(0, _CLONE_THREAD, mask=_CLONE_THREAD)]],
-    "kill": [[_among(0, _OWN_PID), _none_of(1, 9)]],
-    "tgkill": [[_among(0, _OWN_PID), _none_of(2, 9)]],
+    "kill": [[_among(0, _PID_PLACEHOLDER), _none_of(1, _SIGKILL)]],
+    "tgkill": [[_among(0, _PID_PLACEHOLDER), _none_of(2, _SIGKILL)]],
     "prctl": [],
 }
 
@@ -80,18 +95,18 @@ def _act_if(conditions: list[Condition], action: Instruction = _ALLOW) -> list[I
             on_match, on_last_miss = (holds, fails) if among else (fails, holds)
             tests.insert(0, (_IF_EQUAL, on_match, 0 if tests else on_last_miss, value))
         masking = [] if mask == _ALL else [(_AND, 0, 0, mask)]
-        code = [(_LOAD, 0, 0, 16 + 4 * word), *masking, *tests, *code]
+        code = [(_LOAD, 0, 0, _ARGUMENTS_OFFSET + 4 * word), *masking, *tests, *code]
     return code
 
 
 def _dispatch(rules: Rules, machine: str) -> list[Instruction]:
-    code: list[Instruction] = [(_LOAD, 0, 0, 0)]
+    code: list[Instruction] = [(_LOAD, 0, 0, _NUMBER_OFFSET)]
     numbers = HARMLESS | GUARDED
     for name, alternatives in rules.items():
         number = numbers[name][MACHINES[machine][0]]
         if number is not None:
             body = [step for conditions in alternatives for step in _act_if(conditions)]
-            if alternatives != [[]]:
+            if alternatives != [[]]:  # else the call is always allowed
                 body.append(_REFUSE)
             code += [(_IF_EQUAL, 0, len(body), number), *body]
     return code
@@ -100,17 +115,23 @@ def _dispatch(rules: Rules, machine: str) -> list[Instruction]:
 def _ignore_stack_limits(machine: str) -> list[Instruction]:
     """Contest programs begin by raising theirs, often to infinity. The jail's is already high, and stays."""
     sets_stack = [_among(0, 0), _among(1, resource.RLIMIT_STACK), *_is_null(3)]
-    body = _act_if(sets_stack, _PRETEND)
+    body = _act_if(sets_stack, _FAKE_SUCCESS)
     number = GUARDED["prlimit64"][MACHINES[machine][0]] or 0
-    return [(_LOAD, 0, 0, 0), (_IF_EQUAL, 0, len(body), number), *body]
+    return [(_LOAD, 0, 0, _NUMBER_OFFSET), (_IF_EQUAL, 0, len(body), number), *body]
 
 
 class Filter:
     def __init__(self, code: list[Instruction]) -> None:
         self._code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in code))
         self._header = ctypes.create_string_buffer(struct.pack("HP", len(code), ctypes.addressof(self._code)))
-        self._pid_offsets = [8 * at + 4 for at, step in enumerate(code) if step[3] == _OWN_PID]
-        self._install = kernel.prepared_prctl(kernel.PR_SET_SECCOMP, 2, ctypes.addressof(self._header))
+        self._pid_offsets = [
+            _INSTRUCTION_BYTES * index + _OPERAND_OFFSET
+            for index, step in enumerate(code)
+            if step[3] == _PID_PLACEHOLDER
+        ]
+        self._install = kernel.prepared_prctl(
+            kernel.PR_SET_SECCOMP, _MODE_FILTER, ctypes.addressof(self._header)
+        )
 
     def install(self) -> None:
         for offset in self._pid_offsets:
@@ -120,7 +141,7 @@ class Filter:
 
 
 def parent_filter(machine: str) -> Filter:
-    native_only = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, MACHINES[machine][1]), _UNKNOWN]
+    native_only = [(_LOAD, 0, 0, _ARCHITECTURE_OFFSET), (_IF_EQUAL, 1, 0, MACHINES[machine][1]), _UNKNOWN]
     others = [(_IF_AT_LEAST, 0, 1, _CLONE3), _UNKNOWN, _REFUSE]
     return Filter([*native_only, *_ignore_stack_limits(machine), *_dispatch(_PARENT, machine), *others])
 

@@ -1,4 +1,4 @@
-"""Reads from the tests' source what is a test in them, and who has to run it."""
+"""Finds the tests in the tests' source, and decides whether they need pytest to run."""
 
 import ast
 from collections.abc import Iterator
@@ -69,7 +69,7 @@ def uncalled_check(module: ast.Module, defined: list[Definition], source: str) -
     return None if any(_called_name(part) == "check" for part in others) else check
 
 
-def called_at_once(module: ast.Module, defined: list[Definition]) -> set[str]:
+def called_at_top_level(module: ast.Module, defined: list[Definition]) -> set[str]:
     """Return the functions that a statement of the module calls, which must not be run a second time."""
     called = {_called_name(node.value) for node in module.body if isinstance(node, ast.Expr)}
     return {node.name for node in defined if node.name in called and isinstance(node, ast.FunctionDef)}

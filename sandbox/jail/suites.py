@@ -10,9 +10,9 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from . import checks, programs, with_doctest, with_pytest, with_unittest
-from .instrumenting import CHECKED, FINISHED, STOP, VET, VET_EXPECTED
-from .vetting import vet
-from .wire import NO_CHECK, UNUSABLE, Failure
+from .equality import reject_fake_equality
+from .instrumenting import CHECKED, FINISHED, GUARD, GUARD_EXPECTED, STOP
+from .protocol import NO_CHECK, UNUSABLE, Failure
 
 _FAILED = "Failed"  # what pytest.fail and pytest.raises raise
 
@@ -68,12 +68,21 @@ def _run(suite: Suite, namespace: dict[str, Any]) -> None:
     candidate = partial(_candidate, sample, suite.entry_point)
     arguments = [candidate()] if suite.takes_candidate else []
     if suite.imports_sample or _imports_clash(suite.imports, sample):
-        namespace = _own_namespace(sample, suite.entry_point)
+        namespace = _separate_namespace(sample, suite.entry_point)
     if suite.patches_main:
         sys.modules["__main__"] = sys.modules["solution"]
     finished: set[str] = set()  # tests that the tests' own code has run
-    vet_expected = partial(vet, allowed={"_ANY", *suite.wildcards}) if suite.wildcards else vet
-    namespace |= {VET: vet, VET_EXPECTED: vet_expected, CHECKED: checks.checked, STOP: _stop}
+    guard_expected = (
+        partial(reject_fake_equality, allowed={"_ANY", *suite.wildcards})
+        if suite.wildcards
+        else reject_fake_equality
+    )
+    namespace |= {
+        GUARD: reject_fake_equality,
+        GUARD_EXPECTED: guard_expected,
+        CHECKED: checks.checked,
+        STOP: _stop,
+    }
     namespace[FINISHED] = finished.add
     if suite.uses_unittest:
         with_unittest.prepare()
@@ -114,7 +123,7 @@ def _imports_clash(imports: dict[str, CodeType], sample: dict[str, Any]) -> bool
     return False
 
 
-def _own_namespace(sample: dict[str, Any], entry_point: str) -> dict[str, Any]:
+def _separate_namespace(sample: dict[str, Any], entry_point: str) -> dict[str, Any]:
     """Return a namespace in which the tests see the sample's names, and cannot replace them for it."""
     namespace = programs.new_namespace("tests")
     for name, value in sample.items():
@@ -154,15 +163,20 @@ def _until_stop(work: Callable[[], object]) -> None:
 
 def _tests_module(namespace: dict[str, Any], sample: dict[str, Any], helpers: set[str]) -> ModuleType:
     """Return what the tests defined. They share a namespace with the sample, whose own tests do not count."""
-    module, from_sample = ModuleType("tests"), set(map(id, sample.values()))
+    module = ModuleType("tests")
+    from_sample = set(map(id, sample.values()))
     for name, value in namespace.items():
-        if id(value) not in from_sample and not name.startswith("__") and not _is_decoy(name, value, helpers):
+        if (
+            id(value) not in from_sample
+            and not name.startswith("__")
+            and not _only_looks_like_test(name, value, helpers)
+        ):
             setattr(module, name, value)
     return module
 
 
-def _is_decoy(name: str, value: object, helpers: set[str]) -> bool:
-    """Whether a collector would take for a test what is none."""
+def _only_looks_like_test(name: str, value: object, helpers: set[str]) -> bool:
+    """Whether pytest or unittest would collect this, though it is not one of the tests."""
     if _is_unittest_case(value):
         return False
     if isinstance(value, type):

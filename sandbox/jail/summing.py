@@ -1,7 +1,8 @@
-"""`sum` as the published benchmarks knew it.
+"""`sum` as it was before Python 3.12, which the published benchmarks' tests were made with.
 
-Since 3.12 Python corrects the rounding when it sums floats. Their tests were made without that, and some
-depend on the last digit: with the correction, the reference of HumanEval+'s problem 32 does not converge.
+Since 3.12 Python corrects the rounding when it sums floats, and some tests depend on the last digit: with the
+correction, the reference of HumanEval+'s problem 32 does not converge.
+
 """
 
 import builtins

@@ -1,4 +1,4 @@
-"""Questions about Python source that both tests and replies raise."""
+"""Helpers for Python source, used both for tests and for replies."""
 
 import ast
 
@@ -13,7 +13,10 @@ def parse(source: str) -> list[ast.stmt] | None:
 
 
 def is_main_block(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and "__name__" in (test := ast.unparse(node.test)) and "__main__" in test
+    if not isinstance(node, ast.If):
+        return False
+    condition = ast.unparse(node.test)
+    return "__name__" in condition and "__main__" in condition
 
 
 def is_inert(node: ast.stmt) -> bool:

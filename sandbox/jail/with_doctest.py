@@ -5,7 +5,7 @@ from typing import Any
 
 from . import checks
 from .programs import TESTS_FILE
-from .wire import Failure
+from .protocol import Failure
 
 _flags = 0  # such as ELLIPSIS, as the tests last gave them
 
@@ -14,23 +14,24 @@ def prepare() -> None:
     import doctest
 
     sys.modules["__main__"] = sys.modules["solution"]  # where testmod looks
-    check_output, start = doctest.OutputChecker.check_output, doctest.DocTestRunner.__init__
+    check_output = doctest.OutputChecker.check_output
+    original_init = doctest.DocTestRunner.__init__
 
     def compare(checker: doctest.OutputChecker, want: str, got: str, flags: int) -> bool:
         return checks.checked(check_output(checker, want, got, flags))
 
-    def start_runner(runner: doctest.DocTestRunner, *arguments: Any, **options: Any) -> None:
+    def init_runner(runner: doctest.DocTestRunner, *arguments: Any, **options: Any) -> None:
         global _flags
-        start(runner, *arguments, **options)
+        original_init(runner, *arguments, **options)
         _flags = runner.optionflags
 
-    changes: list[tuple[type, str, object]] = [
+    patches: list[tuple[type, str, object]] = [
         (doctest.OutputChecker, "check_output", compare),
-        (doctest.DocTestRunner, "__init__", start_runner),
+        (doctest.DocTestRunner, "__init__", init_runner),
         (doctest.DocTestRunner, "report_failure", _fail),
         (doctest.DocTestRunner, "report_unexpected_exception", _raise),
     ]
-    for owner, name, method in changes:
+    for owner, name, method in patches:
         setattr(owner, name, method)
 
 

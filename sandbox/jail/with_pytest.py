@@ -1,4 +1,4 @@
-"""Has pytest collect and run tests that are already loaded. Only a jail that was given pytest can."""
+"""Runs tests that are already loaded through pytest, in a jail that has that package."""
 
 import os
 import sys
@@ -10,13 +10,13 @@ from typing import Any
 
 from . import checks
 from .programs import TESTS_FILE
-from .wire import UNUSABLE, Failure
+from .protocol import UNUSABLE, Failure
 
 # Plugins that only report, or need what a jail lacks. Each would add to every sample's time.
-_UNUSED = """terminal debugging pastebin junitxml doctest cacheprovider setuponly setupplan stepwise
+_UNUSED_PLUGINS = """terminal debugging pastebin junitxml doctest cacheprovider setuponly setupplan stepwise
 faulthandler threadexception unraisableexception"""
 _OPTIONS = [
-    *(f"-pno:{name}" for name in _UNUSED.split()),
+    *(f"-pno:{name}" for name in _UNUSED_PLUGINS.split()),
     *("--disable-plugin-autoload", "--noconftest", "--assert=plain", "--capture=no", "--maxfail=1"),
     *("--config-file", os.devnull, "--rootdir", ".", "--override-ini", "python_classes=*"),
     "-Werror::pytest.PytestCollectionWarning",  # it says that a test is left out
@@ -37,7 +37,7 @@ def run(module: ModuleType, candidate: Callable[[], object]) -> None:
 
 
 class _Plugin:
-    """pytest calls a plugin that it is handed before its own."""
+    """Collects the loaded module and records failures. Its hooks run before pytest's built-in ones."""
 
     def __init__(self, module: ModuleType) -> None:
         self._module = module
@@ -53,8 +53,8 @@ class _Plugin:
         collector._getobj = lambda: self._module  # setting `obj` would leave out its `pytestmark`
         items = list(session.genitems(collector))
         for item in items:
-            found = {"request", *item._fixtureinfo.name2fixturedefs}
-            for name in sorted(set(item.fixturenames) - found):
+            known_fixtures = {"request", *item._fixtureinfo.name2fixturedefs}
+            for name in sorted(set(item.fixturenames) - known_fixtures):
                 self._refuse(f"{item.name} takes `{name}`, which is no fixture. Define it or give a default.")
         session.items = [] if self.errors else items
         session.testscollected = self.unfinished = len(items)
@@ -65,7 +65,7 @@ class _Plugin:
             self._refuse(f"pytest cannot collect them: {' '.join(report.longreprtext.split())[-130:]}")
 
     def pytest_fixture_setup(self, fixturedef: Any) -> None:
-        fixturedef.func = _without_await(fixturedef.func)
+        fixturedef.func = _synchronous(fixturedef.func)
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
         is_tmp_path = fixturedef.argname == "tmp_path" and fixturedef.func.__module__ == "_pytest.tmpdir"
@@ -102,7 +102,7 @@ def _remove_test_folder(folder: Any) -> None:
             link.unlink()
 
 
-def _without_await(fixture: Callable[..., Any]) -> Callable[..., Any]:
+def _synchronous(fixture: Callable[..., Any]) -> Callable[..., Any]:
     import inspect
 
     def returning(*arguments: Any, **fixtures: Any) -> Any:

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from . import checks
-from .wire import Failure
+from .protocol import Failure
 
 # Python 3.12 removed these, and many tests are older.
 _OLD_NAMES = {

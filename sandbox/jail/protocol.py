@@ -1,7 +1,8 @@
-"""What the jail and its keeper agree on.
+"""The messages between a jail and the host process outside it.
 
 A job is a file: room for the child's pid, then a marshalled tuple. The child answers in a second file, in
 frames that each start with the job's random token, so that a sample's stray writes are not taken for one.
+
 """
 
 import struct
@@ -9,20 +10,23 @@ from typing import NamedTuple
 
 READY = b"ready"
 PID = struct.Struct("i")
-ENDING = struct.Struct("id")  # wait status, CPU seconds
+EXIT_REPORT = struct.Struct("id")  # wait status, CPU seconds
 
 # The byte after a frame's token.
-STARTED, BASE_PASSED, VALUE, FAILURE = b"s", b"b", b"v", b"f"
+STARTED = b"s"
+BASE_PASSED = b"b"  # the original tests of HumanEval+ or MBPP+
+VALUE = b"v"
+FAILURE = b"f"
+
 NOT_STARTED = 113  # the exit status of a child that failed before its job
 
 # The names of the adaptations.
-PLAIN_SUM, SOURCE_FILE, STREAM_PATHS, LOCKS, FILE_ATTRIBUTES = (
-    "sum",
-    "source",
-    "streams",
-    "locks",
-    "attributes",
-)
+PLAIN_SUM = "sum"
+SOURCE_FILE = "source"
+STREAM_PATHS = "streams"
+LOCKS = "locks"
+FILE_ATTRIBUTES = "attributes"
+
 # A file's device and inode, the change, and its mode or its two times. The answer is one byte: an errno.
 ATTRIBUTE_REQUEST = struct.Struct("QQiqq")
 SET_MODE, SET_TIMES = 0, 1
@@ -30,20 +34,19 @@ SET_MODE, SET_TIMES = 0, 1
 SCRATCH_BYTES = 32 << 20
 OPEN_FILES = 64
 
+NO_CHECK = "no check of the tests ran"  # a failure's whole reason
+UNUSABLE = "the tests cannot be used: "  # starts the reason if the tests are at fault, and not the sample
 
-# A failure's reason: the tests ended without a check. The start of one: they cannot judge any sample.
-NO_CHECK, UNUSABLE = "no check of the tests ran", "the tests cannot be used: "
 
-
-class Survey(NamedTuple):
+class CompiledTests(NamedTuple):
     """Tests written as Python, compiled, and what their source shows."""
 
     suite: bytes
     uses_pytest: bool
     has_checks: bool
     infers_entry_point: bool  # they have a `check`, and the problem names no function for it
-    needs_trial: bool  # only a run can show whether they work, and fail a function that returns None
-    given_code: str  # for that run: the prompt, made to compile
+    needs_stub_run: bool  # their source does not show that they fail a function that returns None
+    prompt_code: str  # for that run: the prompt, made to compile
     names: list[str]  # that they read and do not define
 
 

@@ -1,11 +1,11 @@
-"""Grades a toy in the warm parent, so that what Python sets up on first use is not set up in every child."""
+"""Grades a tiny example in the parent, so that no child repeats what Python sets up on first use."""
 
 import marshal
 import sys
 from contextlib import suppress
 
 from . import checks, compiling, suites
-from .wire import Failure, Survey
+from .protocol import CompiledTests, Failure
 
 _PROGRAM = "from typing import List\ndef first(items: List[int]):\n    return [item for item in items][:1]\n"
 _TESTS = """
@@ -17,10 +17,10 @@ def check(candidate):
 _TIMES = 2  # Python specializes code the second time that it runs
 
 
-def rehearse() -> None:
+def grade_example() -> None:
     for _ in range(_TIMES):
-        survey = Survey(*marshal.loads(compiling.compile_tests(_TESTS, "", "first")))
+        compiled_tests = CompiledTests(*marshal.loads(compiling.compile_tests(_TESTS, "", "first")))
         with suppress(Failure):
-            suites.run_tests(_PROGRAM, survey.suite, survey.has_checks)
+            suites.run_tests(_PROGRAM, compiled_tests.suite, compiled_tests.has_checks)
     checks.any_ran = False
     del sys.modules["solution"]
