@@ -44,7 +44,7 @@ def bleu(sums: Array, effective_order: bool) -> Array:
     log_brevity_penalty = np.minimum(0, 1 - sums[:, REFERENCE_LENGTH] / np.maximum(totals[:, 0], 1))
     scores = np.exp(log_brevity_penalty + log_precisions.sum(1) / np.maximum(orders, 1))
     is_scored = ~has_no_match[:, 0] & (effective_order | (orders == ORDERS))
-    return np.where(is_scored, scores, 0.0)
+    return np.asarray(np.where(is_scored, scores, 0.0))
 
 
 @dataclass(frozen=True)

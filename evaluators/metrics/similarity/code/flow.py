@@ -6,6 +6,7 @@ a control edge from a condition to each statement that it decides on. Local name
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from typing import cast
 
 from .graph import Definitions, Graph, Value
 from .languages import (
@@ -241,8 +242,8 @@ class _GraphBuilder:
         if self._roles.get(expression.kind) == "call":
             callee = expression.find("function") or expression
             if changed := self._path(callee.find(*OBJECT_FIELDS)):
-                [call_vertex] = value
-                self.graph.define(changed, int(call_vertex))
+                (call_vertex,) = cast(tuple[int], value)
+                self.graph.define(changed, call_vertex)
         return value
 
     def _scope(self, node: Node) -> Value:
