@@ -10,9 +10,11 @@ from support import write_lines
 PAIRS = [{"prediction": "a b c d", "reference": "a b c e"}]
 
 
-def run_main(preparation, *words):
+def run_main(preparation, *arguments):
     script = f"import sys\n{preparation}\nfrom stagewise.cli.main import main\nmain()"
-    return subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, timeout=120)
+    return subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, timeout=120
+    )
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -20,8 +22,8 @@ def run_main(preparation, *words):
 def test_a_stop_during_start_up_prints_no_traceback(module, number):
     preparation = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "def interrupt(event, given):\n"
-        f"    if event == 'import' and given[0] == {module!r}: signal.raise_signal({number:d})\n"
+        "def interrupt(event, arguments):\n"
+        f"    if event == 'import' and arguments[0] == {module!r}: signal.raise_signal({number:d})\n"
         "sys.addaudithook(interrupt)"
     )
     done = run_main(preparation, "similarity", write_lines("pairs.jsonl", PAIRS), "--out", "run")
@@ -36,7 +38,7 @@ def test_running_out_of_memory_is_a_clear_error(shape):
     text = " ".join(map(str, range(3_000_000 if shape == "one long line" else 100_000)))
     rows = [{"prediction": text, "reference": "a"}] * (2 if shape == "one long line" else 100)
     preparation = (
-        "import psutil, resource, stagewise.cli.commands, stagewise.cluster.similarity\n"
+        "import psutil, resource, stagewise.cli.commands, stagewise.commands.similarity\n"
         "resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (30 << 20),) * 2)"
     )
     done = run_main(preparation, "similarity", write_lines("pairs.jsonl", rows))

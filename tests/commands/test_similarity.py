@@ -17,17 +17,18 @@ def system(noise, count=60, seed=0):
     rows = []
     for _ in range(count):
         words = references.choices(WORDS, k=12)
-        own = [random.choice(WORDS) if random.random() < noise else word for word in words]
-        rows.append({"prediction": " ".join(own), "reference": " ".join(words), "system": f"noise {noise}"})
+        prediction = [random.choice(WORDS) if random.random() < noise else word for word in words]
+        rows.append(
+            {"prediction": " ".join(prediction), "reference": " ".join(words), "system": f"noise {noise}"}
+        )
     return rows
 
 
 def test_parallel_files_give_what_rows_give():
     rows = [*system(0.3, 5), {"prediction": "", "reference": "a cat"}]
     for name in ("prediction", "reference"):
-        Path(f"{name}.txt").write_text(
-            "".join(row[name] + "\r\n" for row in rows) + "\n" * (name == "reference")
-        )
+        blank_line = "\n" if name == "reference" else ""
+        Path(f"{name}.txt").write_text("".join(row[name] + "\r\n" for row in rows) + blank_line)
     done = cli(
         "similarity", "prediction.txt", "--references", "reference.txt", "--json", "--items", "items.jsonl"
     )
@@ -60,8 +61,9 @@ def test_groups_and_the_paired_test():
 @pytest.mark.parametrize("count", [100, 1500])
 def test_the_interval_is_that_of_a_mean(count):
     result = stagewise.similarity(system(0.4, count), metrics="rouge_l")
-    found, error = result.metrics["rouge_l"], result.to_arrow()["rouge_l"].to_numpy().std() / count**0.5
-    assert found.high - found.low == pytest.approx(2 * 1.96 * error, rel=0.15)
+    metric = result.metrics["rouge_l"]
+    standard_error = result.to_arrow()["rouge_l"].to_numpy().std() / count**0.5
+    assert metric.high - metric.low == pytest.approx(2 * 1.96 * standard_error, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +98,6 @@ def test_execute_compares_what_a_sample_adds_to_the_prompt():
 
 def test_five_differing_pairs_show_nothing_among_any_number_of_equal_ones():
     rows = [{"prediction": "a b", "reference": "a b"}] * 100
-    rival = write_lines("rival.jsonl", [{"prediction": "c", "reference": "a b"}] * 5 + rows[5:])
-    found = stagewise.similarity(rows, metrics="rouge_l", against=rival).details["differences"]
-    assert found["overall"]["rouge_l"]["p"] == 2 / 2**5
+    baseline = write_lines("rival.jsonl", [{"prediction": "c", "reference": "a b"}] * 5 + rows[5:])
+    differences = stagewise.similarity(rows, metrics="rouge_l", against=baseline).details["differences"]
+    assert differences["overall"]["rouge_l"]["p"] == 2 / 2**5

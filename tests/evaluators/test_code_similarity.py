@@ -27,7 +27,7 @@ PROGRAMS = {
 LANGUAGES = pytest.mark.parametrize("language", PROGRAMS)
 
 
-def both(prediction, references, language="python", **options):
+def code_scores(prediction, references, language="python", **options):
     rows = [{"prediction": prediction, "references": references}]
     return similarity(rows, metrics="codebleu,ruby", language=language, **options).to_arrow().to_pylist()[0]
 
@@ -42,9 +42,9 @@ def test_a_method_outside_a_class_parses_and_equals_itself(language):
     code = PROGRAMS[language]
     comment = "# note\n" if language == "python" else "/* note */"
     for prediction in (code, code.replace(" - ", "-").replace(" = ", "=")):
-        found = both(prediction, ["x = 2", code], language)
-        assert (found["codebleu"], found["ruby"], found["ruby_level"]) == (pytest.approx(1), 1, "graph")
-    assert both(comment + code, code, language)["ruby"] == 1
+        scores = code_scores(prediction, ["x = 2", code], language)
+        assert (scores["codebleu"], scores["ruby"], scores["ruby_level"]) == (pytest.approx(1), 1, "graph")
+    assert code_scores(comment + code, code, language)["ruby"] == 1
 
 
 @pytest.mark.parametrize(
@@ -60,31 +60,31 @@ def test_a_method_outside_a_class_parses_and_equals_itself(language):
     ],
 )
 def test_fragments_parse(language, code):
-    assert both(code, code + " ", language)["ruby_level"] == "graph"
+    assert code_scores(code, code + " ", language)["ruby_level"] == "graph"
 
 
 @LANGUAGES
 def test_renamed_variables_keep_the_data_flow(language):
     code = PROGRAMS[language]
-    found = both(code.replace("sum", "total").replace("top", "a").replace(" m", " z"), code, language)
-    assert (found["codebleu_dataflow"], found["codebleu_syntax"], found["ruby"]) == (1, 1, 1)
-    assert found["codebleu_ngram"] < 1
-    assert both(code.replace("i * m", "i * n"), code, language)["codebleu_dataflow"] < 1
+    scores = code_scores(code.replace("sum", "total").replace("top", "a").replace(" m", " z"), code, language)
+    assert (scores["codebleu_dataflow"], scores["codebleu_syntax"], scores["ruby"]) == (1, 1, 1)
+    assert scores["codebleu_ngram"] < 1
+    assert code_scores(code.replace("i * m", "i * n"), code, language)["codebleu_dataflow"] < 1
 
 
 @LANGUAGES
 def test_ruby_sees_operand_order_and_not_the_order_of_independent_statements(language):
     code = PROGRAMS[language]
     swapped = code.replace("sum = 0", "@").replace("top = 9", "sum = 0").replace("@", "top = 9")
-    assert both(swapped, code, language)["ruby"] == 1
-    assert 0.8 < both(code.replace("sum - top", "top - sum"), code, language)["ruby"] < 1
-    assert both("a - b", "b - a", language)["ruby"] < 1
+    assert code_scores(swapped, code, language)["ruby"] == 1
+    assert 0.8 < code_scores(code.replace("sum - top", "top - sum"), code, language)["ruby"] < 1
+    assert code_scores("a - b", "b - a", language)["ruby"] < 1
 
 
 @LANGUAGES
 def test_the_graph_has_control_and_loop_carried_dependence(language):
-    found = edges(PROGRAMS[language], language)
-    assert {("if", "true", "+="), ("+=", "left", "+="), ("=", "left", "+=")} <= found
+    labelled_edges = edges(PROGRAMS[language], language)
+    assert {("if", "true", "+="), ("+=", "left", "+="), ("=", "left", "+=")} <= labelled_edges
 
 
 def test_dependent_statements_do_not_swap():
@@ -101,30 +101,30 @@ def test_dependent_statements_do_not_swap():
 
 def test_empty_and_tiny_programs():
     for language, code in PROGRAMS.items():
-        assert [both("", code, language)[name] for name in ("codebleu", "ruby")] == [0, 0]
-    assert both("x = 1", "x = 1")["codebleu"] == 1
+        assert [code_scores("", code, language)[name] for name in ("codebleu", "ruby")] == [0, 0]
+    assert code_scores("x = 1", "x = 1")["codebleu"] == 1
 
 
 def test_a_part_that_does_not_apply_gives_up_its_weight():
-    found = both("print(1, 2)", "print(1, 3)", codebleu_weights="1,0,3,5")
-    assert found["codebleu_dataflow"] is None
-    assert found["codebleu"] == pytest.approx((found["codebleu_ngram"] + 3 * found["codebleu_syntax"]) / 4)
+    scores = code_scores("print(1, 2)", "print(1, 3)", codebleu_weights="1,0,3,5")
+    assert scores["codebleu_dataflow"] is None
+    assert scores["codebleu"] == pytest.approx((scores["codebleu_ngram"] + 3 * scores["codebleu_syntax"]) / 4)
 
 
 def test_junk_lowers_both_ngram_parts():
-    found = both(PROGRAMS["python"] + "junk(0)\n" * 20, PROGRAMS["python"])
-    assert found["codebleu_ngram"] < 0.5 and found["codebleu_weighted"] < 0.5
+    scores = code_scores(PROGRAMS["python"] + "junk(0)\n" * 20, PROGRAMS["python"])
+    assert scores["codebleu_ngram"] < 0.5 and scores["codebleu_weighted"] < 0.5
 
 
 def test_each_level_of_ruby():
-    assert [both("f(a, b", "f(a, c)")[key] for key in ("ruby", "ruby_level")] == [
+    assert [code_scores("f(a, b", "f(a, c)")[key] for key in ("ruby", "ruby_level")] == [
         pytest.approx(4 / 6),
         "string",
     ]
-    found = both("void f() { goto a; a: g(1); }", "void f() { goto a; a: g(2); }", "cpp")
-    assert found["ruby_level"] == "tree" and 0.9 < found["ruby"] < 1
-    assert both("x = 1\n" * 9000, "x = 2\n" * 9000)["ruby_level"] == "tree"
-    assert both("(" * 5000 + "1" + ")" * 5000, "1")["ruby_level"] == "string"
+    scores = code_scores("void f() { goto a; a: g(1); }", "void f() { goto a; a: g(2); }", "cpp")
+    assert scores["ruby_level"] == "tree" and 0.9 < scores["ruby"] < 1
+    assert code_scores("x = 1\n" * 9000, "x = 2\n" * 9000)["ruby_level"] == "tree"
+    assert code_scores("(" * 5000 + "1" + ")" * 5000, "1")["ruby_level"] == "string"
 
 
 TREES = st.recursive(
@@ -138,17 +138,15 @@ TREES = st.recursive(
 
 @cache
 def forest_distance(first, second):
-    """The definition, on the last roots of two forests."""
-    options = [
-        1 + forest_distance(own[:-1] + own[-1].children, other)
-        for own, other in ((first, second), (second, first))
-        if own
-    ]
+    """The recursive definition: delete the last root of either forest, or match the two last roots."""
+    options = []
+    for forest, other in ((first, second), (second, first)):
+        if forest:
+            options.append(1 + forest_distance(forest[:-1] + forest[-1].children, other))
     if first and second:
-        inner = forest_distance(first[-1].children, second[-1].children)
-        options.append(
-            inner + forest_distance(first[:-1], second[:-1]) + 2 * (first[-1].kind != second[-1].kind)
-        )
+        relabelling = 0 if first[-1].kind == second[-1].kind else 2
+        children = forest_distance(first[-1].children, second[-1].children)
+        options.append(relabelling + children + forest_distance(first[:-1], second[:-1]))
     return min(options, default=0)
 
 
@@ -176,16 +174,14 @@ def test_the_hash_seed_changes_nothing(shared):
 def test_codebleu_is_near_the_package_when_tokenized_alike(shared):
     file = shared / "similarity" / "codexglue-java-cs.jsonl"
     expected = json.loads(file.with_suffix(".expected.json").read_text())["metrics"]["codebleu"]["corpus"]
-    found = similarity(file, metrics="codebleu", tokenizer="none").metrics["codebleu"].value
-    assert found == pytest.approx(expected["roberta-code"]["codebleu"], abs=0.02)
+    codebleu = similarity(file, metrics="codebleu", tokenizer="none").metrics["codebleu"].value
+    assert codebleu == pytest.approx(expected["roberta-code"]["codebleu"], abs=0.02)
 
 
 @pytest.mark.parametrize(("name", "ruby", "codebleu"), [("conala", 0.34, 0.26), ("hearthstone", 0.67, 0.64)])
 def test_agreement_with_the_published_grades(shared, name, ruby, codebleu):
     file = shared / "similarity" / f"{name}.jsonl"
-    table, grades = (
-        similarity(file, metrics="ruby,codebleu").to_arrow(),
-        [r["human_grade"] for r in read_lines(file)],
-    )
+    table = similarity(file, metrics="ruby,codebleu").to_arrow()
+    grades = [row["human_grade"] for row in read_lines(file)]
     assert kendalltau(table["ruby"], grades).statistic >= ruby
     assert kendalltau(table["codebleu"], grades).statistic >= codebleu

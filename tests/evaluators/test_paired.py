@@ -16,9 +16,9 @@ from stagewise.evaluators.significance.series import Series
 
 
 def change(name, before, after):
-    keys = [f"{name} {at}" for at in range(len(before))]
+    keys = [f"{name} {index}" for index in range(len(before))]
     return Change(
-        name, *(Series("", "accuracy", keys, keys, np.asarray(own, float)) for own in (before, after))
+        name, *(Series("", "accuracy", keys, keys, np.asarray(scores, float)) for scores in (before, after))
     )
 
 
@@ -90,13 +90,17 @@ def test_a_sampled_p_stays_precise_far_into_the_tail(up, down):
 
 @pytest.mark.parametrize(("items", "samples"), [(30, 1), (200, 1), (60, 10)])
 def test_equal_models_are_seldom_called_different(items, samples):
-    rng, alarms = np.random.default_rng(items), 0
+    rng = np.random.default_rng(items)
+    alarms = 0
     for _ in range(300):
         chances = rng.beta(0.6, 0.8, (3, items))
         step = [
-            change(str(at), *rng.binomial(samples, [own, own]) / samples) for at, own in enumerate(chances)
+            change(str(index), *rng.binomial(samples, [pass_rates, pass_rates]) / samples)
+            for index, pass_rates in enumerate(chances)
         ]
-        alarms += any(own["verdict"] != LEVEL for own in judge([step], ())[0]["comparisons"])
+        comparisons = judge([step], ())[0]["comparisons"]
+        if any(comparison["verdict"] != LEVEL for comparison in comparisons):
+            alarms += 1
     assert alarms / 300 <= 0.06
 
 
@@ -105,7 +109,7 @@ def test_equal_models_are_seldom_called_different(items, samples):
 )
 @pytest.mark.parametrize("spared", [0, 2])
 def test_a_detectable_change_is_found_about_four_times_in_five(items, noise, tests, spared):
-    """The change adds to chance's moves, or mends wrong answers at an accuracy of a half, chance's too."""
+    """With `spared`, the improvement also prevents some of the falls that chance would cause."""
     rng = np.random.default_rng(0)
 
     def drawn(up, down):
@@ -113,8 +117,8 @@ def test_a_detectable_change_is_found_about_four_times_in_five(items, noise, tes
 
     size = np.median([Sensitivity(drawn(noise, noise), tests, 1).detectable() for _ in range(31)])
     down = noise * max(0, 1 - spared * size)
-    found = np.mean([paired.p_value(drawn(down + size, down)) <= 0.05 / tests for _ in range(1000)])
-    assert 0.68 <= found <= 0.9
+    power = np.mean([paired.p_value(drawn(down + size, down)) <= 0.05 / tests for _ in range(1000)])
+    assert 0.68 <= power <= 0.9
 
 
 def test_the_items_needed_make_a_change_detectable():
@@ -130,15 +134,16 @@ def test_the_items_needed_make_a_change_detectable():
 @pytest.mark.parametrize("truth", [0.005, 0.04, 0.5, 0.97])
 @pytest.mark.parametrize("samples", [1, 10])
 def test_intervals_cover_the_truth(items, truth, samples):
-    rng, held = np.random.default_rng(1), np.zeros(2)
+    rng = np.random.default_rng(1)
+    covered = np.zeros(2)  # by the score's interval, and by the difference's
     for _ in range(400):
         chances = rng.beta(truth, 1 - truth, items)
         before, after = rng.binomial(samples, [chances, 0.8 * chances]) / samples
         score, difference = bounded_mean(before), change("", before, after).difference()
-        held += score.low <= truth <= score.high, difference.low <= -0.2 * truth <= difference.high
+        covered += score.low <= truth <= score.high, difference.low <= -0.2 * truth <= difference.high
         if samples == 1:
             exact = stats.beta.ppf(
                 [0.025, 0.975], before.sum() + np.array([1e-9, 1]), items - before.sum() + np.array([1, 1e-9])
             )
             assert score.high - score.low <= exact[1] - exact[0] + 1e-6
-    assert (held / 400 >= 0.93).all()
+    assert (covered / 400 >= 0.93).all()

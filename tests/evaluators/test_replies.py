@@ -23,20 +23,18 @@ LETTERS = {
         "答案：A。",
     ],
     "B": [
-        *(
-            "The answer is B, not A.",
-            "A good guess would be B.",
-            "I think B",
-            "A is wrong, so B.",
-            "故选B",
-            "$\\boxed{\\text{B}}$",
-        ),
-        *(
-            "Answer: A\nWait, no. The final answer is (B).",
-            "B. Rome\n\nOption A is in France.",
-            "不选A，应该选B",
-        ),
-        *("A. Paris: no\nB. Rome: yes\nThe correct option is B", "答案不是A，而是B", '{"answer": "B"}'),
+        "The answer is B, not A.",
+        "A good guess would be B.",
+        "I think B",
+        "A is wrong, so B.",
+        "故选B",
+        "$\\boxed{\\text{B}}$",
+        "Answer: A\nWait, no. The final answer is (B).",
+        "B. Rome\n\nOption A is in France.",
+        "不选A，应该选B",
+        "A. Paris: no\nB. Rome: yes\nThe correct option is B",
+        "答案不是A，而是B",
+        '{"answer": "B"}',
     ],
     "C": [
         "A不符合题意，只有选项C是对的",
@@ -59,30 +57,35 @@ LETTERS = {
 }
 
 
-@pytest.mark.parametrize(("reply", "letter"), [(each, key) for key, some in LETTERS.items() for each in some])
+@pytest.mark.parametrize(
+    ("reply", "letter"), [(reply, letter) for letter, replies in LETTERS.items() for reply in replies]
+)
 def test_the_letter_that_a_reply_settles_on(reply, letter):
-    place = chosen(reply, ["Paris", "Rome", "Oslo", "Bern"])
-    assert (None if place is None else "ABCD"[place]) == letter
+    index = chosen(reply, ["Paris", "Rome", "Oslo", "Bern"])
+    assert (None if index is None else "ABCD"[index]) == letter
 
 
 @pytest.mark.parametrize(
     ("reply", "number"),
     [
-        *[("711", 711), ("$1,200", 1200), ("It costs $1,200.50.", "1200.5"), ("3, 4, 5", 5), ("so -7.", -7)],
-        *[
-            ("10-11", 11),
-            ("#### 18\nThat took 3 steps", 18),
-            ("\\boxed{1{,}000} in 2 ways", 1000),
-            ("3/4", "3/4"),
-        ],
-        *[
-            ("答案是１２个", 12),
-            ("结果是-3", -3),
-            ("共有3，200个", 200),
-            ("The answer is 2 + 3 = 5", 5),
-            (".5", "1/2"),
-        ],
-        *[("The answer is **42**, after 6 tries", 42), ("none", None), ("1/0", None), ("9" * 5000, None)],
+        ("711", 711),
+        ("$1,200", 1200),
+        ("It costs $1,200.50.", "1200.5"),
+        ("3, 4, 5", 5),
+        ("so -7.", -7),
+        ("10-11", 11),
+        ("#### 18\nThat took 3 steps", 18),
+        ("\\boxed{1{,}000} in 2 ways", 1000),
+        ("3/4", "3/4"),
+        ("答案是１２个", 12),
+        ("结果是-3", -3),
+        ("共有3，200个", 200),
+        ("The answer is 2 + 3 = 5", 5),
+        (".5", "1/2"),
+        ("The answer is **42**, after 6 tries", 42),
+        ("none", None),
+        ("1/0", None),
+        ("9" * 5000, None),
     ],
 )
 def test_the_final_number(reply, number):

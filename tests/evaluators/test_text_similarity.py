@@ -51,45 +51,53 @@ def test_the_tokens_are_sacrebleus(text):
 @pytest.mark.parametrize(
     ("metric", "language", "oracle"),
     [
-        ("bleu", "en", lambda each: sacrebleu.BLEU(effective_order=each)),
-        ("bleu", "zh", lambda each: sacrebleu.BLEU(effective_order=each, tokenize="zh")),
-        ("chrf", None, lambda each: sacrebleu.CHRF()),
-        ("chrf++", None, lambda each: sacrebleu.CHRF(word_order=2)),
+        ("bleu", "en", lambda per_sentence: sacrebleu.BLEU(effective_order=per_sentence)),
+        ("bleu", "zh", lambda per_sentence: sacrebleu.BLEU(effective_order=per_sentence, tokenize="zh")),
+        ("chrf", None, lambda per_sentence: sacrebleu.CHRF()),
+        ("chrf++", None, lambda per_sentence: sacrebleu.CHRF(word_order=2)),
     ],
 )
 @given(pairs=corpora(MIXED))
 def test_bleu_and_chrf_are_sacrebleus(metric, language, oracle, pairs):
-    whole, each = scored(pairs, metric, language=language)
+    corpus_score, pair_scores = scored(pairs, metric, language=language)
     streams = [
-        [references[at] if at < len(references) else None for _, references in pairs] for at in range(3)
+        [references[index] if index < len(references) else None for _, references in pairs]
+        for index in range(3)
     ]
-    assert whole == pytest.approx(oracle(False).corpus_score([p for p, _ in pairs], streams).score, abs=1e-9)
-    assert each == pytest.approx([oracle(True).sentence_score(*pair).score for pair in pairs], abs=1e-9)
-    assert each == pytest.approx([pair_similarity(*pair, metric, language) for pair in pairs], abs=1e-9)
+    assert corpus_score == pytest.approx(
+        oracle(False).corpus_score([p for p, _ in pairs], streams).score, abs=1e-9
+    )
+    assert pair_scores == pytest.approx(
+        [oracle(True).sentence_score(*pair).score for pair in pairs], abs=1e-9
+    )
+    assert pair_scores == pytest.approx(
+        [pair_similarity(*pair, metric, language) for pair in pairs], abs=1e-9
+    )
 
 
 @given(st.integers(0, 1 << 30), st.sampled_from([2, 9, 3000]), st.integers(1, 4))
-def test_long_texts_of_any_alphabet_are_counted_alike(seed, letters, references):
-    random, alphabet = Random(seed), [chr(0x4E00 + at) for at in range(letters)]
+def test_long_texts_of_any_alphabet_are_counted_alike(seed, alphabet_size, reference_count):
+    random = Random(seed)
+    alphabet = [chr(0x4E00 + offset) for offset in range(alphabet_size)]
     base = random.choices(alphabet, k=random.randrange(200, 3000))
-    own, *others = (
-        " ".join(
-            random.choice(alphabet) if random.random() < 0.1 else letter
-            for letter in base[random.randrange(3) :]
-        )
-        for _ in range(1 + references)
-    )
-    assert pair_similarity(own, others, "bleu") == pytest.approx(
-        sacrebleu.sentence_bleu(own, others).score, abs=1e-9
-    )
-    assert pair_similarity(own, others, "chrf") == pytest.approx(
-        sacrebleu.sentence_chrf(own, others).score, abs=1e-9
-    )
+
+    def variant():
+        letters = base[random.randrange(3) :]
+        return " ".join(random.choice(alphabet) if random.random() < 0.1 else letter for letter in letters)
+
+    prediction = variant()
+    references = [variant() for _ in range(reference_count)]
+    for metric, oracle in (("bleu", sacrebleu.sentence_bleu), ("chrf", sacrebleu.sentence_chrf)):
+        expected = oracle(prediction, references).score
+        assert pair_similarity(prediction, references, metric) == pytest.approx(expected, abs=1e-9)
 
 
 @given(corpora(ENGLISH | SENTENCES))
 def test_rouge_l_is_rouge_scores_on_ascii(pairs):
-    expected = [RougeScorer(["rougeL"]).score_multi(others, own)["rougeL"].fmeasure for own, others in pairs]
+    expected = [
+        RougeScorer(["rougeL"]).score_multi(references, prediction)["rougeL"].fmeasure
+        for prediction, references in pairs
+    ]
     assert scored(pairs, "rouge_l")[1] == pytest.approx(expected, abs=1e-9)
 
 
@@ -106,7 +114,7 @@ def nltk_wordnet(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("nltk") / "wordnet"
     shutil.copytree(WORDNET, folder)
-    (folder / "lexnames").write_text("".join(f"{at:02} name{at} 0\n" for at in range(45)))
+    (folder / "lexnames").write_text("".join(f"{index:02} name{index} 0\n" for index in range(45)))
     nltk.data.path.append(str(folder.parent))
     return Reader(str(folder), None)
 
@@ -118,8 +126,8 @@ class TestMeteor:
         from nltk.translate.meteor_score import meteor_score
 
         expected = [
-            meteor_score([r.split() for r in others], own.split(), wordnet=nltk_wordnet)
-            for own, others in pairs
+            meteor_score([r.split() for r in references], prediction.split(), wordnet=nltk_wordnet)
+            for prediction, references in pairs
         ]
         assert scored(pairs, "meteor_nltk", tokenizer="none")[1] == pytest.approx(expected, abs=1e-9)
 
@@ -128,10 +136,10 @@ class TestMeteor:
 
         lemmas, oracle = sorted(nltk_wordnet.all_lemma_names()), PorterStemmer()
         endings = ("", "s", "ed", "ing", "ly", "ies", "ieds", "ally")
-        words = [lemma + endings[at % len(endings)] for at, lemma in enumerate(lemmas)] + lemmas[::3]
+        words = [lemma + endings[index % len(endings)] for index, lemma in enumerate(lemmas)] + lemmas[::3]
         assert [word for word in words if stem(word) != oracle.stem(word)] == []
         for word in [*words[::41], "geese", "better", "axes"]:
-            names = {name for found in nltk_wordnet.synsets(word) for name in found.lemma_names()}
+            names = {name for synset in nltk_wordnet.synsets(word) for name in synset.lemma_names()}
             assert wordnet.synonyms(word) == {name for name in names if "_" not in name}
 
     def test_the_table_is_what_its_script_makes(self, nltk_wordnet):
@@ -163,7 +171,9 @@ def test_the_shared_files(shared, name, metric, key, tokenizer):
         result.to_arrow()[metric].to_pylist(), expected["per_pair"], is_ascii, strict=True
     ):
         assert abs(ours - theirs) < 1e-9 or (key == "rouge_l" and not plain)
-    for system, scores in result.groups.items() if key != "rouge_l" or all(is_ascii) else ():
+    if key == "rouge_l" and not all(is_ascii):  # rouge-score drops other characters
+        return
+    for system, scores in result.groups.items():
         assert scores.metrics[metric].value == pytest.approx(expected["corpus"][system]["score"], abs=1e-9)
 
 

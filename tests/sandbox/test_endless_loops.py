@@ -1,4 +1,4 @@
-"""A loop is called endless only if it is. The loops that end here first run long enough to be looked at."""
+"""A loop is called endless only if it is. The loops that end here first run long enough to be checked."""
 
 import textwrap
 
@@ -29,7 +29,7 @@ def in_function(code):
         "x = math.sqrt(2)",
     ],
 )
-def test_a_loop_that_repeats_its_state_is_ended_at_once(sandbox, code):
+def test_a_loop_that_repeats_its_state_is_ended_early(sandbox, code):
     for program in (code, in_function(code)):
         verdict = grade(sandbox, program)
         assert (verdict.kind, "never ends" in verdict.reason) == ("timeout", True)

@@ -25,7 +25,7 @@ def sandbox(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TEST_SECRET", "hunter2")
         try:
-            box = LocalSandbox(Limits(cpu_seconds=2), workers=1, choices=(request.param,))
+            box = LocalSandbox(Limits(cpu_seconds=1), workers=1, choices=(request.param,))
         except RunError as error:
             pytest.skip(str(error))
         with box:
@@ -199,9 +199,7 @@ def test_a_sample_that_starts_a_sleeping_child_and_loops_leaves_no_survivor(sand
         "while True:\n    pass\n"
     )
     assert grade(sandbox, program).kind == "timeout"
-    assert [child.children() for child in psutil.Process().children()] == [[]] * len(
-        psutil.Process().children()
-    )
+    assert not any(jail.children() for jail in psutil.Process().children())
     assert len(psutil.Process().children(recursive=True)) <= before + 1  # a spare jail may have started
 
 
@@ -267,9 +265,8 @@ def test_a_dead_jail_is_replaced_and_costs_no_verdict():
 
 def host_without(*calls):
     """A command prefix under which these system calls fail, as in a container or on an old kernel."""
-    numbers = [
-        {"unshare": 272 if os.uname().machine == "x86_64" else 97, "landlock": 444}[call] for call in calls
-    ]
+    syscall_numbers = {"unshare": 272 if os.uname().machine == "x86_64" else 97, "landlock": 444}
+    numbers = [syscall_numbers[call] for call in calls]
     script = f"""
 import os, sys
 from stagewise.sandbox.jail import kernel, seccomp
@@ -281,9 +278,14 @@ os.execv(sys.argv[1], sys.argv[1:])
     return sys.executable, "-c", script
 
 
+@pytest.fixture(scope="module")
+def unrestricted_diagnosis():
+    return cli("doctor", "--json").stdout
+
+
 @pytest.mark.parametrize(("call", "layer"), [("unshare", "namespaces"), ("landlock", "landlock")])
-def test_doctor_shows_the_layers_that_a_restricted_host_still_offers(call, layer):
-    offered = json.loads(cli("doctor", "--json").stdout)["isolation"]
+def test_doctor_shows_the_layers_that_a_restricted_host_still_offers(unrestricted_diagnosis, call, layer):
+    offered = json.loads(unrestricted_diagnosis)["isolation"]
     if len(offered) < 4:
         pytest.skip(f"this host offers only {offered}")
     diagnosis = json.loads(cli("doctor", "--json", prefix=host_without(call)).stdout)
@@ -304,11 +306,11 @@ def test_a_host_that_cannot_isolate_runs_nothing(tmp_path):
     assert cli("doctor", prefix=prefix).returncode == 1
 
 
-def test_an_ordinary_user_gets_the_same_layers():
+def test_an_ordinary_user_gets_the_same_layers(unrestricted_diagnosis):
     as_user = ("unshare", "--map-user=1000", "--map-group=1000") if os.getuid() == 0 else ()
     if subprocess.run([*as_user, STAGEWISE, "--help"], capture_output=True).returncode:
         pytest.skip("root cannot become another user through a namespace here")
-    assert cli("doctor", "--json", prefix=as_user).stdout == cli("doctor", "--json").stdout
+    assert cli("doctor", "--json", prefix=as_user).stdout == unrestricted_diagnosis
 
 
 def test_a_sample_cannot_change_the_outputs_that_later_samples_are_compared_with(sandbox):

@@ -15,6 +15,7 @@ HEADERS = {
     "aarch64": "/usr/include/asm-generic/unistd.h",
 }
 ALLOW = 0x7FFF0000
+LOAD, AND, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 
 
 @pytest.fixture(params=seccomp.MACHINES)
@@ -26,25 +27,28 @@ def machine(request):
 def numbers(machine):
     if not Path(HEADERS[machine]).exists():
         pytest.skip(f"the kernel header {HEADERS[machine]} is not installed")
-    found = re.findall(r"#define __NR(3264)?_(\w+) (\d+)", Path(HEADERS[machine]).read_text())
-    return {"newfstatat" if name == "fstatat" else name: int(number) for _, name, number in found}
+    defines = re.findall(r"#define __NR(3264)?_(\w+) (\d+)", Path(HEADERS[machine]).read_text())
+    return {"newfstatat" if name == "fstatat" else name: int(number) for _, name, number in defines}
 
 
 def decide(program, architecture, number, *arguments):
-    """Run classic BPF as the kernel does."""
+    """Run classic BPF as the kernel does, and return ALLOW or an errno."""
     data = struct.pack("<IIQ6Q", number, architecture, 0, *arguments, *[0] * (6 - len(arguments)))
-    code, at, register = list(struct.iter_unpack("HBBI", program._code.raw[:-1])), 0, 0
+    code = list(struct.iter_unpack("HBBI", program._code.raw[:-1]))
+    counter = 0
+    register = 0
     while True:
-        operation, if_true, if_false, constant = code[at]
-        at += 1
-        if operation == 0x06:
+        operation, if_true, if_false, constant = code[counter]
+        counter += 1
+        if operation == RETURN:
             return constant if constant == ALLOW else constant & 0xFFFF
-        if operation == 0x20:
+        if operation == LOAD:
             register = struct.unpack_from("<I", data, constant)[0]
-        elif operation == 0x54:
+        elif operation == AND:
             register &= constant
         else:
-            at += if_true if {0x15: register == constant, 0x35: register >= constant}[operation] else if_false
+            holds = {IF_EQUAL: register == constant, IF_AT_LEAST: register >= constant}[operation]
+            counter += if_true if holds else if_false
 
 
 def test_the_numbers_are_the_kernel_s(machine, numbers):

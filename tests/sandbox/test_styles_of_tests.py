@@ -217,12 +217,12 @@ def test_a_sample_that_evades_the_checks_fails(sandbox, test, right, evading):
 
 @pytest.mark.parametrize("head", ["", "import unittest\n", "import pytest\n"])
 def test_a_sample_s_own_tests_are_not_collected(sandbox, head):
-    own = (
+    failing_tests = (
         "def test_mine(): assert False\ndef setup_module(): 1 / 0\n"
         + CASE
         + "    def test(self): self.fail()\n"
     )
-    assert grade(sandbox, RIGHT + own, Problem("p", CodeTests(head + EASY))).passed
+    assert grade(sandbox, RIGHT + failing_tests, Problem("p", CodeTests(head + EASY))).passed
 
 
 def test_the_prompt_s_examples_hold_though_a_sample_rewrites_them(sandbox):
@@ -285,7 +285,7 @@ PAIRS = {
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def test_verdicts_do_not_depend_on_how_tests_and_sample_meet(sandbox, name):
+def test_tests_and_sample_do_not_disturb_each_other(sandbox, name):
     test, *programs = PAIRS[name]
     right, wrong = (grade(sandbox, program, Problem("p", CodeTests(test))) for program in programs)
     assert (right.kind, wrong.kind) == ("passed", "wrong answer"), (right, wrong)
@@ -310,7 +310,7 @@ def returns(expected):
         ({"test_cases": [{"input": "", "output": "12e4567"}]}, "0\nprint('12e4567')", "0\nprint('9e999')"),
     ],
 )
-def test_own_cases_tell_right_from_wrong(sandbox, fields, right, wrong):
+def test_a_users_cases_tell_right_from_wrong(sandbox, fields, right, wrong):
     problem = read_problem(Row("row", {"prompt": "Write f."} | fields), 0)
     verdicts = [grade(sandbox, f"def f(n): return {value}", problem) for value in (right, wrong)]
     assert [verdict.passed for verdict in verdicts] == [True, False], verdicts

@@ -17,6 +17,16 @@ def sandbox():
         yield box
 
 
+SHORT_LIMIT = 0.3
+
+
+@pytest.fixture(scope="module")
+def short_sandbox():
+    """For programs that have to reach the time limit, or to come near it."""
+    with LocalSandbox(Limits(cpu_seconds=SHORT_LIMIT), workers=2) as box:
+        yield box
+
+
 def burn(seconds):
     return f"import time\nwhile time.process_time() < {seconds}:\n    pass\n"
 
@@ -37,10 +47,6 @@ def burn(seconds):
         ("input()", "runtime error", "EOFError"),
         ("import pytest", "runtime error", "No module named 'pytest'"),
         ("import numpy, scipy", "runtime error", "No module named 'scipy'"),
-        (burn(5), "timeout", "CPU time"),
-        ("import time; time.sleep(600)", "timeout", "slept"),
-        ("import os, signal; os.kill(os.getpid(), signal.SIGSTOP)", "timeout", "slept"),
-        ("while True: print('x' * 1000)", "timeout", "CPU time"),
         ("x = bytearray(15 << 30)", "out of memory", "memory limit"),
         ("import numpy; numpy.ones(15 << 30, 'b')", "out of memory", "memory limit"),
         ("import mmap; mmap.mmap(-1, 15 << 30)", "out of memory", "memory limit"),
@@ -59,6 +65,22 @@ def burn(seconds):
 def test_each_failure_gets_its_kind_and_reason(sandbox, program, kind, reason):
     verdict = grade(sandbox, program)
     assert verdict.kind == kind
+    assert reason in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("program", "reason"),
+    [
+        (burn(5 * SHORT_LIMIT), "CPU time"),
+        ("import time; time.sleep(600)", "slept"),
+        ("import os, signal; os.kill(os.getpid(), signal.SIGSTOP)", "slept"),
+        ("while True: print('x' * 1000)", "CPU time"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_each_timeout_gets_its_reason(short_sandbox, program, reason):
+    verdict = grade(short_sandbox, program)
+    assert verdict.kind == "timeout"
     assert reason in verdict.reason
 
 
@@ -186,12 +208,12 @@ def test_a_declared_package_can_be_imported():
         LocalSandbox(Limits(packages=("no-such-package",)))
 
 
-def test_load_changes_no_verdict(sandbox):
+def test_load_changes_no_verdict(short_sandbox):
     loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(8)]
     in_thread = "import threading\nt = threading.Thread(target=exec, args=(%r, {})); t.start(); t.join()\n"
     try:
-        assert grade(sandbox, burn(0.5) + RIGHT).passed
-        assert grade(sandbox, in_thread % burn(0.5) + RIGHT).passed
+        assert grade(short_sandbox, burn(SHORT_LIMIT / 2) + RIGHT).passed
+        assert grade(short_sandbox, in_thread % burn(SHORT_LIMIT / 2) + RIGHT).passed
     finally:
         for loop in loops:
             loop.kill()
@@ -201,10 +223,8 @@ def test_load_changes_no_verdict(sandbox):
 def test_a_slow_reference_solution_raises_the_limit():
     slow = Problem("slow", ADD_PROBLEM.tests, entry_point="add", reference=burn(0.3) + RIGHT)
     with LocalSandbox(Limits(cpu_seconds=0.2)) as box:
-        assert [grade(box, burn(0.5) + RIGHT, problem).kind for problem in (slow, ADD_PROBLEM)] == [
-            "passed",
-            "timeout",
-        ]
+        assert grade(box, burn(0.5) + RIGHT, slow).kind == "passed"
+        assert grade(box, burn(0.5) + RIGHT, ADD_PROBLEM).kind == "timeout"
 
 
 def test_timeouts_hold_up_no_other_sample():
@@ -303,15 +323,13 @@ def test_decimal_answers_have_a_tolerance_and_whole_numbers_none(sandbox, output
         ("  *\n", False, False),
     ],
 )
-def test_output_is_compared_by_lines_unless_a_published_judge_takes_words(
+def test_output_is_compared_by_lines_but_by_words_in_published_benchmarks(
     sandbox, output, by_lines, by_words
 ):
     tests = StdioTests((("", "  * \n1 0.5\n"),))
-    problems = [Problem("shape", tests, is_published=is_published) for is_published in (False, True)]
-    assert [grade(sandbox, f"print({output!r})", problem).passed for problem in problems] == [
-        by_lines,
-        by_words,
-    ]
+    program = f"print({output!r})"
+    assert grade(sandbox, program, Problem("shape", tests)).passed == by_lines
+    assert grade(sandbox, program, Problem("shape", tests, is_published=True)).passed == by_words
 
 
 @pytest.mark.parametrize(

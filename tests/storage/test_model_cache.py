@@ -51,7 +51,8 @@ def test_the_folder_used_longest_ago_is_evicted_and_can_be_made_again(models):
 
 
 def test_eviction_spares_a_download_that_is_under_way_and_leaves_room_for_it(models, tmp_path, monkeypatch):
-    begun, may_end, copy = threading.Event(), threading.Event(), mirror._copy
+    begun, may_end = threading.Event(), threading.Event()
+    copy = mirror._copy
 
     def slow_copy(*arguments):
         begun.set()

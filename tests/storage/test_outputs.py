@@ -77,7 +77,8 @@ def test_an_output_is_refused_before_any_work(command, options, cause):
     Path("model").mkdir()
     write_lines("model/config.json", [{}])
     write_lines("a.jsonl", [{"task_id": "HumanEval/0", "completion": "", "text": "a"}])
-    before, (name, source) = snapshot(), command.split()
+    before = snapshot()
+    name, source = command.split()
     with pytest.raises(InputError, match=cause):
         getattr(stagewise, name)(source, **options)
     assert snapshot() == before

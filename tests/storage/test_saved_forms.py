@@ -39,7 +39,7 @@ ARC = {"stem": "Which?", "choices": [{"label": "A", "text": "this"}, {"label": "
 
 
 def problems(rows):
-    return [vars(replace(own, fields={})) for own in Benchmark("own", rows).problems]
+    return [vars(replace(problem, fields={})) for problem in Benchmark("own", rows).problems]
 
 
 def questions(rows):
@@ -51,7 +51,7 @@ def blanks(rows):
 
 
 def samples(rows):
-    return [own[:3] for own in read_samples(rows, Benchmark("own", [Row("", ADD)]), False)]
+    return [sample[:3] for sample in read_samples(rows, Benchmark("own", [Row("", ADD)]), False)]
 
 
 def pairs(rows):
@@ -73,7 +73,10 @@ INPUTS = [
     (questions, [{"id": 1, "messages": TURNS}]),
     (blanks, [{"text": "It is ____ here.", "candidates": ["hot", "cold"], "answer": "hot"}]),
     (pairs, [{"prediction": " a b", "references": ["a b", "it's"]}]),
-    (turns, [{"instruction": "Go on.", "output": "Yes.", "history": own} for own in ([], [["Hi", "Ho"]])]),
+    (
+        turns,
+        [{"instruction": "Go on.", "output": "Yes.", "history": history} for history in ([], [["Hi", "Ho"]])],
+    ),
     (turns, [{"id": 1, "messages": TURNS}]),
 ]
 
@@ -90,8 +93,8 @@ def test_asserts_that_pandas_printed_still_fail_a_wrong_sample():
     problem = {"task_id": 1, "text": "Say 1.", "test_list": ["assert f() == 1", "assert f() != 'a'"]}
     pd.DataFrame([problem]).to_csv("problems.csv")
     write_lines("samples.jsonl", [{"task_id": 1, "solution": f"def f(): return {n}"} for n in (1, 2)])
-    found = stagewise.execute("samples.jsonl", benchmark="problems.csv")
-    assert found.verdicts == {"passed": 1, "wrong answer": 1}
+    result = stagewise.execute("samples.jsonl", benchmark="problems.csv")
+    assert result.verdicts == {"passed": 1, "wrong answer": 1}
 
 
 @pytest.mark.parametrize(
@@ -110,8 +113,8 @@ def test_tests_that_run_nothing_pass_no_sample(test, cause):
 
 def test_decimal_commas_and_letter_case_change_no_question():
     Path("a.csv").write_text("question;answer;category\nHalf of 5?;2,5;Math\nOf 2.25?;1,125;math\n")
-    found = layouts.read_items(reader.read_rows("a.csv", keys=("question",)))
-    assert [(*item.references, item.category) for item in found] == [("2.5", "Math"), ("1.125", "Math")]
+    items = layouts.read_items(reader.read_rows("a.csv", keys=("question",)))
+    assert [(*item.references, item.category) for item in items] == [("2.5", "Math"), ("1.125", "Math")]
     Path("a.csv").write_text("question;answer\nHow many?;1,234\n")
     with pytest.raises(InputError, match="line 2: the answer is '1,234': the comma may mark"):
         layouts.read_items(reader.read_rows("a.csv", keys=("question",)))
@@ -168,7 +171,7 @@ VALUES = st.recursive(
     ),
     max_leaves=6,
 )
-OTHERS = [
+OTHER_FIELDS = [
     "answer",
     "system",
     "context",
@@ -199,6 +202,6 @@ OTHERS = [
 @given(data=st.data())
 def test_any_value_in_any_field_is_read_or_refused(read, rows, data):
     row = data.draw(st.sampled_from(rows))
-    names = st.sampled_from(list(row)) | st.sampled_from(OTHERS)
+    names = st.sampled_from(list(row)) | st.sampled_from(OTHER_FIELDS)
     with suppress(InputError):
         assert read([Row("row 1", row | data.draw(st.dictionaries(names, VALUES, min_size=1, max_size=2)))])

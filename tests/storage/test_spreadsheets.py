@@ -58,8 +58,8 @@ def test_cells_of_a_workbook_read_as_they_were_typed():
             sheet.append(cells)
     sheet["B4"].number_format = "0.0%"
     book.save("a.xlsx")
-    found = [(row.sheet, row.value["answer"]) for row in read_rows("a.xlsx", keys=("question",))]
-    assert found == [("sums", "4"), ("shares", "7.5%")]
+    answers = [(row.sheet, row.value["answer"]) for row in read_rows("a.xlsx", keys=("question",))]
+    assert answers == [("sums", "4"), ("shares", "7.5%")]
     Path("a.xlsx").write_text("question,answer\n")
     with pytest.raises(InputError, match=r"Cannot read a\.xlsx"):
         read("a.xlsx")
