@@ -23,10 +23,10 @@ def run(samples: Path | None, benchmark: Path | str, folder: Path, **settings: A
 
 
 def compare(name: str, items: list[dict[str, Any]], published: list[Any], field: str = "passed") -> None:
-    differing = [(at, item) for at, item in enumerate(items) if item[field] != published[at]]
+    differing = [(index, item) for index, item in enumerate(items) if item[field] != published[index]]
     print(f"{name}: {len(items) - len(differing)} of {len(items)} agree", flush=True)
-    for at, item in differing:
-        print(f"    line {at + 1}, {item['task_id']}: {item['result']!r:.150}")
+    for index, item in differing:
+        print(f"    line {index + 1}, {item['task_id']}: {item['result']!r:.150}")
 
 
 def verdicts(folder: Path) -> None:
@@ -38,7 +38,7 @@ def verdicts(folder: Path) -> None:
         compare(name, run(SAMPLES / f"{name}.jsonl", benchmark, folder), published)
     for path, benchmark in [
         (SAMPLES / "apps-coderl.jsonl", PROBLEMS / "apps_5.jsonl"),
-        *((f, "humaneval") for f in FASTEVAL),
+        *((path, "humaneval") for path in FASTEVAL),
     ]:
         items = run(path, benchmark, folder)
         compare(path.stem, items, [item["published_passed"] for item in items])
@@ -59,17 +59,17 @@ def extraction(folder: Path) -> None:
             folder / "replies.jsonl", (row | {"completion": row["raw"]} for row in read_lines(path))
         )
         ours, theirs = run(replies, "humaneval", folder, extract=True), run(path, "humaneval", folder)
-        counts = [
-            sum(item[field] for item in items)
-            for items, field in ((ours, "passed"), (theirs, "passed"), (theirs, "published_passed"))
-        ]
+        with_ours = sum(item["passed"] for item in ours)
+        with_theirs = sum(item["passed"] for item in theirs)
+        published = sum(item["published_passed"] for item in theirs)
         print(
-            "{}: {} pass with our extraction, {} with FastEval's, {} as published".format(path.stem, *counts),
+            f"{path.stem}: {with_ours} pass with our extraction, {with_theirs} with FastEval's, "
+            f"{published} as published",
             flush=True,
         )
-        for at, (our, their) in enumerate(zip(ours, theirs, strict=True)):
+        for index, (our, their) in enumerate(zip(ours, theirs, strict=True)):
             if their["passed"] and not our["passed"]:
-                print(f"    lost line {at + 1}, {our['task_id']}: {our['result']!r:.150}")
+                print(f"    lost line {index + 1}, {our['task_id']}: {our['result']!r:.150}")
 
 
 def references(folder: Path) -> None:
@@ -89,7 +89,9 @@ def load(folder: Path) -> None:
                 loop = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
                 stack.callback(loop.kill)
             busy = run(SAMPLES / f"{samples}.jsonl", benchmark, folder / "busy")
-        compare(f"{samples}, idle and under four busy loops", busy, [i["verdict"] for i in idle], "verdict")
+        compare(
+            f"{samples}, idle and under four busy loops", busy, [item["verdict"] for item in idle], "verdict"
+        )
 
 
 def main() -> None:

@@ -12,7 +12,8 @@ from multiprocessing import Pool
 
 
 def passes(program: str) -> bool:
-    if not (pid := os.fork()):
+    pid = os.fork()
+    if pid == 0:
         try:
             signal.alarm(3)
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

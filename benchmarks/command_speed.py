@@ -32,14 +32,17 @@ def saved(name, rows):
 
 def measure(label, command, *arguments, rounds=1, fresh=True, **options):
     def once(through_cli):
-        own = options | ({"out": f"{command}-{next(RUNS)}"} if fresh else {})
+        all_options = options | ({"out": f"{command}-{next(RUNS)}"} if fresh else {})
         if not through_cli:
-            call = json.dumps([command.replace("-", "_"), arguments, own], default=str)
+            call = json.dumps([command.replace("-", "_"), arguments, all_options], default=str)
             return timed([sys.executable, "-c", CALL, call])
-        flags = [part for name, value in own.items() for part in (f"--{name.replace('_', '-')}", value)]
+        flags = [
+            part for name, value in all_options.items() for part in (f"--{name.replace('_', '-')}", value)
+        ]
         return timed([STAGEWISE, command, *arguments, *flags])
 
-    cli, api = (min(once(through_cli) for _ in range(rounds)) for through_cli in (True, False))
+    cli = min(once(through_cli=True) for _ in range(rounds))
+    api = min(once(through_cli=False) for _ in range(rounds))
     print(f"{command}{label}: {cli.seconds:.2f} s, API {api.seconds:.2f} s", flush=True)
 
 
@@ -52,8 +55,9 @@ def read_runs(label, rounds):
 def tiny_files():
     for words in (["--help"], ["code", "--help"], ["doctor"]):
         print(f"{' '.join(words)}: {min(timed([STAGEWISE, *words]) for _ in range(3)).seconds:.2f} s")
-    problems, texts = EXAMPLES / "problems.jsonl", saved("texts", [{"text": "A few words, and more."}] * 3)
-    samples = [{"task_id": own["task_id"], "completion": "    pass"} for own in read_lines(problems)]
+    problems = EXAMPLES / "problems.jsonl"
+    texts = saved("texts", [{"text": "A few words, and more."}] * 3)
+    samples = [{"task_id": row["task_id"], "completion": "    pass"} for row in read_lines(problems)]
     measure("", "execute", saved("samples", samples), benchmark=problems, rounds=3)
     measure("", "similarity", EXAMPLES / "pairs.jsonl", rounds=3)
     measure("", "scaling", EXAMPLES / "runs.csv", rounds=3)
@@ -74,23 +78,27 @@ def tiny_models():
 
 def passages(number):
     """LAMBADA's, with their words in a new order each time that they come round."""
-    rows, chance = read_lines(DATA.parent / "text" / "lambada_openai_test.jsonl"), random.Random(0)
+    rows = read_lines(DATA.parent / "text" / "lambada_openai_test.jsonl")
+    rng = random.Random(0)
     lists = (row["text"].replace("_", "").split() for row in islice(cycle(rows), number))
-    return [{"text": " ".join(chance.sample(words, len(words)))} for words in lists]
+    return [{"text": " ".join(rng.sample(words, len(words)))} for words in lists]
 
 
 def large_files():
-    chance, texts = random.Random(0), passages(100_000)
+    rng = random.Random(0)
+    texts = passages(100_000)
     rows = read_lines(DATA / "samples" / "mbxp-mbpp.jsonl")
-    samples = (row | {"completion": f"{row['completion']}\n# {at}\n"} for at, row in enumerate(rows * 10))
+    samples = (
+        row | {"completion": f"{row['completion']}\n# {index}\n"} for index, row in enumerate(rows * 10)
+    )
     problems = DATA / "problems" / "mbpp_release_v1.jsonl"
     measure(", 9,740 MBPP samples", "execute", saved("samples", samples), benchmark=problems)
     read_runs(", of those", rounds=1)
-    pairs = ({"prediction": own["text"][40:], "reference": own["text"][::-1][:99]} for own in texts[:30_000])
+    pairs = ({"prediction": row["text"][40:], "reference": row["text"][::-1][:99]} for row in texts[:30_000])
     measure(", 30,000 pairs", "similarity", saved("pairs", pairs))
-    sizes = [(10 ** chance.uniform(7, 10), 10 ** chance.uniform(9, 12)) for _ in range(2400)]
+    sizes = [(10 ** rng.uniform(7, 10), 10 ** rng.uniform(9, 12)) for _ in range(2400)]
     runs = (
-        {"params": n, "tokens": d, "loss": (1.7 + 400 / n**0.34 + 410 / d**0.28) * chance.gauss(1, 0.01)}
+        {"params": n, "tokens": d, "loss": (1.7 + 400 / n**0.34 + 410 / d**0.28) * rng.gauss(1, 0.01)}
         for n, d in sizes
     )
     measure(", 2,400 runs", "scaling", saved("runs", runs))
@@ -105,18 +113,20 @@ def large_files():
 
 
 def large_models():
-    model, texts = save_tiny_model(Path("model").resolve(), window=2048), passages(50_000)
+    model = save_tiny_model(Path("model").resolve(), window=2048)
+    texts = passages(50_000)
     measure(", 10,000 texts", "perplexity", model, saved("texts", texts[:10_000]))
-    measure(", 50,000 texts", "cloze", model, saved("ends", ({"text": own["text"][-80:]} for own in texts)))
+    measure(", 50,000 texts", "cloze", model, saved("ends", ({"text": row["text"][-80:]} for row in texts)))
     sums = (
-        {"question": f"{at} + 1?", "choices": ["odd", "even"], "answer": "AB"[at % 2]} for at in range(50_000)
+        {"question": f"{index} + 1?", "choices": ["odd", "even"], "answer": "AB"[index % 2]}
+        for index in range(50_000)
     )
     measure(", 50,000 questions", "bench", model, saved("sums", sums))
     measure(", 16,400 samples", "code", model, n=100, temperature=1, max_new_tokens=4)
 
 
 def sweeps():
-    models = [str(save_tiny_model(Path(f"model-{at}").resolve(), window=2048)) for at in range(4)]
+    models = [str(save_tiny_model(Path(f"model-{index}").resolve(), window=2048)) for index in range(4)]
     evaluations = [
         {"code": {"n": 2, "limit": 8, "max_new_tokens": 4}},
         {"perplexity": str(saved("texts", passages(400)))},

@@ -42,9 +42,19 @@ def confined(command: Sequence[object], writable: Path) -> list[object]:
     """Peers run model-written code with no isolation of their own, so they get a read-only root."""
     if not shutil.which("bwrap"):
         sys.exit("Install bubblewrap: the peers run under it.")
-    walls = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all", "--die-with-parent"]
+    isolation = [
+        "--ro-bind",
+        "/",
+        "/",
+        "--dev",
+        "/dev",
+        "--proc",
+        "/proc",
+        "--unshare-all",
+        "--die-with-parent",
+    ]
     home = [part for name in ("TMPDIR", "XDG_CACHE_HOME") for part in ("--setenv", name, writable)]
-    return ["bwrap", *walls, "--bind", writable, writable, *home, *command]
+    return ["bwrap", *isolation, "--bind", writable, writable, *home, *command]
 
 
 def forking(script: Path) -> list[object]:
@@ -74,7 +84,7 @@ def save_tiny_model(folder: Path, window: int = 128) -> Path:
     from tokenizers.pre_tokenizers import ByteLevel
     from transformers import GPT2Config, GPT2LMHeadModel, GPT2Tokenizer
 
-    tokens = {token: at for at, token in enumerate([*ByteLevel.alphabet(), "<|endoftext|>"])}
+    tokens = {token: token_id for token_id, token in enumerate([*ByteLevel.alphabet(), "<|endoftext|>"])}
     sizes = {"n_layer": 1, "n_embd": 8, "n_head": 1, "n_positions": window, "vocab_size": 257}
     model = GPT2LMHeadModel(GPT2Config(bos_token_id=256, eos_token_id=256, **sizes))
     for part in (GPT2Tokenizer(tokens, []), model):

@@ -35,7 +35,8 @@ def ours(samples: Path, *options: object, environment: dict[str, str] | None = N
 
 
 def against_human_eval(name: str, samples: Path, peers: Path) -> None:
-    folder, seconds = samples.parent, ours(samples).seconds
+    folder = samples.parent
+    seconds = ours(samples).seconds
     started = time.perf_counter()
     stagewise.execute(samples, out=tempfile.mkdtemp(dir=folder), quiet=True)
     through_api = time.perf_counter() - started
@@ -122,10 +123,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peers", type=Path, help="The peers' virtual environment.")
     parser.add_argument("--only", choices=parts, nargs="+")
-    given = parser.parse_args()
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for name in given.only or parts:
-            parts[name](Path(folder), given.peers.resolve())
+        for name in arguments.only or parts:
+            parts[name](Path(folder), arguments.peers.resolve())
 
 
 if __name__ == "__main__":

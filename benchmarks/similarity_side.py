@@ -24,15 +24,16 @@ def ours(metric: str, language: str) -> Calls:
     for name in ("commands.similarity", f"evaluators.metrics.similarity.{MODULES.get(metric, metric)}"):
         import_module(f"stagewise.{name}")
     stagewise.similarity([{"prediction": "", "reference": ""}] * 2, metrics="chrf")
-    given = language if metric in ("codebleu", "ruby") else None
+    code_language = language if metric in ("codebleu", "ruby") else None
     return (
-        lambda rows: stagewise.similarity(rows, metrics=metric, language=given),
-        lambda own, others: stagewise.pair_similarity(own, others, metric, given),
+        lambda rows: stagewise.similarity(rows, metrics=metric, language=code_language),
+        lambda prediction, references: stagewise.pair_similarity(
+            prediction, references, metric, code_language
+        ),
     )
 
 
 def reference(metric: str, language: str) -> Calls:
-    single: Callable[[str, list[str]], object]
     if metric == "codebleu":
         from codebleu import calc_codebleu
 
@@ -41,25 +42,33 @@ def reference(metric: str, language: str) -> Calls:
                 [row["references"] for row in rows], [row["prediction"] for row in rows], language
             )
 
-        return whole, lambda own, others: whole([{"prediction": own, "references": others}])
+        return whole, lambda prediction, references: whole(
+            [{"prediction": prediction, "references": references}]
+        )
     if metric == "rouge_l":
         from rouge_score.rouge_scorer import RougeScorer
 
         scorer = RougeScorer(["rougeL"])
-        single = lambda own, others: scorer.score_multi(others, own)  # noqa: E731
+
+        def single(prediction: str, references: list[str]) -> object:
+            return scorer.score_multi(references, prediction)
+
     elif metric == "meteor":
         from nltk.translate.meteor_score import meteor_score
         from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 
         split = Tokenizer13a()
-        single = lambda own, others: meteor_score([split(r).split() for r in others], split(own).split())  # noqa: E731
+
+        def single(prediction: str, references: list[str]) -> object:
+            return meteor_score([split(text).split() for text in references], split(prediction).split())
+
     else:
         from sacrebleu import BLEU, CHRF
 
         tool = (
             BLEU(effective_order=True, force=True)
             if metric == "bleu"
-            else CHRF(word_order=2 * ("+" in metric))
+            else CHRF(word_order=2 if metric == "chrf++" else 0)
         )
 
         def corpus(rows: Rows) -> object:
@@ -74,15 +83,17 @@ def main() -> None:
     side, metric, path, language, mode = sys.argv[1:]
     rows = [json.loads(line) for line in Path(path).read_text().splitlines()]
     whole, single = (ours if side == "stagewise" else reference)(metric, language)
-    if mode == "single":
-        whole(rows[-2:])
-    started = time.perf_counter()
     if mode == "whole":
+        started = time.perf_counter()
         whole(rows)
+        print(time.perf_counter() - started)
     else:
-        for row in rows[:300]:
+        whole(rows[-2:])  # warms up
+        timed_rows = rows[:300]
+        started = time.perf_counter()
+        for row in timed_rows:
             single(row["prediction"], row["references"])
-    print((time.perf_counter() - started) / (1 if mode == "whole" else len(rows[:300])))
+        print((time.perf_counter() - started) / len(timed_rows))
 
 
 if __name__ == "__main__":

@@ -20,30 +20,39 @@ SIDE = Path(__file__).with_name("similarity_side.py")
 
 def sentences(folder: Path) -> Path:
     """WikiText's sentences, each against itself with a third of its words replaced."""
-    text, random = (DATA.parent / "text" / "wikitext2_raw_test.txt").read_text(), Random(0)
-    words, lines = text.split(), [" ".join(line.split()) + " ." for line in text.split(" . ")]
+    text = (DATA.parent / "text" / "wikitext2_raw_test.txt").read_text()
+    random = Random(0)
+    words = text.split()
+    lines = [" ".join(line.split()) + " ." for line in text.split(" . ")]
     changed = [
-        " ".join(random.choice(words) if random.random() < 1 / 3 else w for w in line.split())
+        " ".join(random.choice(words) if random.random() < 1 / 3 else word for word in line.split())
         for line in lines
     ]
-    rows = ({"prediction": own, "references": [line]} for own, line in zip(changed, lines, strict=True))
+    rows = (
+        {"prediction": prediction, "references": [line]}
+        for prediction, line in zip(changed, lines, strict=True)
+    )
     return write_lines(folder / "sentences.jsonl", rows)
 
 
 def wordnet_for_nltk(folder: Path) -> dict[str, str]:
     corpus = shutil.copytree("/usr/share/wordnet", folder / "corpora" / "wordnet")
-    (corpus / "lexnames").write_text("".join(f"{at:02} name{at} 0\n" for at in range(45)))
+    (corpus / "lexnames").write_text("".join(f"{index:02} name{index} 0\n" for index in range(45)))
     (corpus / "index.sense").touch()
     return {"NLTK_DATA": str(folder)}
 
 
 def commands(file: Path, peers: Path) -> None:
     rows = read_lines(file)
-    own, other = file.with_suffix(".own"), file.with_suffix(".other")
-    own.write_text("".join(row["prediction"] + "\n" for row in rows))
-    other.write_text("".join(row["references"][0] + "\n" for row in rows))
-    ours = timed([STAGEWISE, "similarity", own, "--references", other, "--metrics", "bleu,chrf"]).seconds
-    theirs = timed([peers / "bin" / "sacrebleu", other, "-i", own, "-m", "bleu", "chrf", "--force"]).seconds
+    predictions, references = file.with_suffix(".predictions"), file.with_suffix(".references")
+    predictions.write_text("".join(row["prediction"] + "\n" for row in rows))
+    references.write_text("".join(row["references"][0] + "\n" for row in rows))
+    ours = timed(
+        [STAGEWISE, "similarity", predictions, "--references", references, "--metrics", "bleu,chrf"]
+    ).seconds
+    theirs = timed(
+        [peers / "bin" / "sacrebleu", references, "-i", predictions, "-m", "bleu", "chrf", "--force"]
+    ).seconds
     print(f"Whole commands, BLEU and chrF: {ours:.2f} s, sacrebleu {theirs:.2f} s, {theirs / ours:.1f}x")
 
 
@@ -51,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peers", type=Path, help="The peers' virtual environment.")
     parser.add_argument("--only", choices=METRICS, nargs="+", default=METRICS)
-    given = parser.parse_args()
+    options = parser.parse_args()
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     with tempfile.TemporaryDirectory() as name:
         folder, shared = Path(name), DATA.parent / "similarity"
@@ -67,7 +76,7 @@ def main() -> None:
                 float(timed([python, SIDE, *arguments], environment).output.split()[-1]) for _ in range(3)
             )
 
-        for metric in given.only:
+        for metric in options.only:
             for file, language in files.items():
                 if metric in ("codebleu", "ruby") and not language:
                     continue
@@ -77,11 +86,11 @@ def main() -> None:
                     line += f" {ours * scale:.0f} {unit}"
                     if metric != "ruby":
                         theirs = best(
-                            given.peers / "bin" / "python", "reference", metric, file, language, mode
+                            options.peers / "bin" / "python", "reference", metric, file, language, mode
                         )
                         line += f" against {theirs * scale:.0f}, {theirs / ours:.1f}x;"
                 print(line, flush=True)
-        commands(folder / "sentences.jsonl", given.peers)
+        commands(folder / "sentences.jsonl", options.peers)
 
 
 if __name__ == "__main__":
