@@ -7,3 +7,9 @@ def answer_start(reply: str) -> int | None:
     if answer.startswith("<think>"):
         return None
     return len(reply) - len(answer)
+
+
+def final_reply(reply: str) -> str | None:
+    """Return the reply without its reasoning, or None if the reasoning never ends."""
+    start = answer_start(reply)
+    return None if start is None else reply[start:].strip()

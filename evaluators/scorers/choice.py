@@ -5,7 +5,7 @@ from string import ascii_uppercase
 
 from ...schemas.evaluation import Output, Score
 from ...schemas.items import Item
-from .final_reply import final_reply
+from ..reasoning import final_reply
 from .replies import chosen
 
 

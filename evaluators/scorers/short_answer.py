@@ -4,7 +4,7 @@ from ...schemas.errors import InputError
 from ...schemas.evaluation import Output, Score
 from ...schemas.items import Item
 from ..metrics.similarity.scoring import score_pair
-from .final_reply import final_reply
+from ..reasoning import final_reply
 from .replies import final_number, final_text, reference_number, words
 
 

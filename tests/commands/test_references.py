@@ -10,7 +10,6 @@ from support import read_lines, write_lines
 import stagewise
 from stagewise.cluster.startup import connected
 
-
 pytestmark = pytest.mark.ray
 
 

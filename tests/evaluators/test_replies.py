@@ -1,14 +1,12 @@
 """Reading the answer in a reply."""
 
+import json
 from fractions import Fraction
 
 import pytest
 
+import stagewise
 from stagewise.evaluators.scorers.replies import chosen, final_number, words
-from stagewise.evaluators.tasks.questions.grading import grade
-from stagewise.evaluators.tasks.questions.layouts import read_items
-from stagewise.schemas.requests import Answer
-from stagewise.schemas.rows import Row
 
 LETTERS = {
     "A": [
@@ -105,23 +103,23 @@ def test_exact_match_ignores_form_and_keeps_meaning():
         assert words(first) != words(second)
 
 
-def graded(reference, reply, truncated=False):
-    items = read_items([Row("row", {"question": "How many?", "answer": reference})])
-    return grade(items, ["open"], [Answer([], [], 9, text=reply, truncated=truncated)], [], None, 0)
+def graded(reference, reply):
+    """Return the result, and the item's line."""
+    result = stagewise.score([{"answer": reference, "reply": reply}], quiet=True)
+    return result, json.loads(result.to_arrow()["fields"][0].as_py())
 
 
 def test_the_answer_follows_the_reasoning():
-    [line] = graded("42", "<think>a\n\nb</think>42").lines
+    _, line = graded("42", "<think>a\n\nb</think>42")
     assert (line["prediction"], line["correct"], line["rouge_l"], line["truncated"]) == ("42", True, 1, False)
 
 
 def test_reasoning_that_never_ends_is_truncated_and_no_answer():
-    assessment = graded("42", "<think>it is 42", truncated=True)
-    [line] = assessment.lines
+    result, line = graded("42", "<think>it is 42")
     assert (line["prediction"], line["correct"], line["truncated"]) == (None, False, True)
-    assert "1 of 1 replies gave no answer" in assessment.notes[1]
+    assert "1 of 1 replies gave no answer, and count as wrong." in result.notes
 
 
 def test_numbers_match_as_numbers():
-    assert not graded("11", "711").lines[0]["correct"]
-    assert graded("So 600 * 2.\n#### 1,200", "She has $1200.00").metrics["number_match"].value == 1
+    assert graded("11", "711")[0].metrics["number_match"].value == 0
+    assert graded("So 600 * 2.\n#### 1,200", "She has $1200.00")[0].metrics["number_match"].value == 1

@@ -15,7 +15,7 @@ from ....schemas.results import Metric, Result, Scores
 from ....schemas.rows import places_by_name
 from ...metrics.similarity.scoring import Comparison
 from ...metrics.statistics import average
-from ...scorers.final_reply import final_reply
+from ...reasoning import final_reply
 from ...scorers.user_function import UserFunction, with_one_main_metric
 from ..window import loss_fields, model_report
 from .reduction import ScoredItem, item_metrics, main_metric, metric_values, suite_metrics
