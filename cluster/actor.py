@@ -1,4 +1,7 @@
-"""The one Ray actor. It hosts any worker, and tasks come and answers go in batches to share Ray's costs."""
+"""The Ray actor class of every pool. It wraps one worker: a model replica or a sandbox.
+
+Requests arrive and responses leave in batches, because a Ray call for every request would cost too much.
+"""
 
 import math
 import pickle
@@ -11,94 +14,126 @@ from typing import Any, NamedTuple
 
 import ray
 
-from . import activity
+from .progress_probes import resident_and_written_bytes
 
-# Of a worker's capacity. The other tasks wait here, where another actor can still have them.
-BEGUN_SHARE = 0.6
-_LINGER_SECONDS = 0.25
-_NOTICEABLE_BYTES = 8 << 20  # more than the footprint of an idle actor drifts
+# Run requests up to this share of the worker's capacity. The rest stay queued, so that the pool can still
+# move them to an idle actor.
+RUNNING_SHARE = 0.6
+HEALTH_CHECK_GROUP = "health_check"  # a concurrency group, so that slow calls cannot delay a health check
+
+# Responses go out once there is one for every three requests that can run at once, or after a short wait.
+_RUNNING_PER_RESPONSE = 3
+_BATCH_WAIT_SECONDS = 0.25
+_BUSY_BATCH_WAIT_SECONDS = 0.75  # with requests still queued, a later refill leaves the worker no less busy
+_IDLE_DRIFT_BYTES = 8 << 20  # an idle actor's memory use changes by less than this
+
+type QueuedRequest = tuple[int, int, Any]  # the request's id, its weight and the request
 
 
 class Failure(NamedTuple):
+    """The response to a request that raised."""
+
     error: BaseException
 
 
-class Host:
+class WorkerActor:
     def __init__(self) -> None:
         self._worker: Any = None
-        self._starting, self._change = threading.Lock(), threading.RLock()
-        self._can_begin, self._has_answers = (threading.Condition(self._change) for _ in range(2))
-        self._held: deque[tuple[int, int, Any]] = deque()
-        self._answers: list[tuple[int, Any]] = []
-        self._begun = self._room = self._footprint = 0
-        threading.Thread(target=self._feed, daemon=True).start()
+        self._creation_lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._can_run_request = threading.Condition(self._lock)
+        self._has_responses = threading.Condition(self._lock)
+        self._queue: deque[QueuedRequest] = deque()
+        self._responses: list[tuple[int, Any]] = []
+        self._running_weight = 0
+        self._max_running_weight = 0
+        self._reported_bytes = 0
+        threading.Thread(target=self._run_queued_requests, daemon=True).start()
 
-    def node(self) -> str:
+    def node_id(self) -> str:
         return str(ray.get_runtime_context().get_node_id())
 
-    def call(self, factory: Callable[[], Any], step: Callable[[Any], Any]) -> Any:
-        """Make the worker if it is not there yet, and give it to `step`."""
-        with self._starting:
-            self._worker = self._worker or factory()
-        return step(self._worker)
+    def call(self, make_worker: Callable[[], Any], function: Callable[[Any], Any]) -> Any:
+        """Return `function(worker)`. The first call creates the worker."""
+        with self._creation_lock:
+            if self._worker is None:
+                self._worker = make_worker()
+        return function(self._worker)
 
-    def pulse(self, progress: Callable[[Any], object]) -> object:
-        """Return a value that changes as long as the worker, or the making of it, gets anywhere."""
-        footprint = activity.footprint()
-        if abs(footprint - self._footprint) > _NOTICEABLE_BYTES:
-            self._footprint = footprint
-        return self._footprint, self._worker and progress(self._worker)
+    def check_health(self, read_progress: Callable[[Any], object]) -> object:
+        """Return a value that changes as long as the worker makes progress, also while it is created."""
+        current_bytes = resident_and_written_bytes()
+        if abs(current_bytes - self._reported_bytes) > _IDLE_DRIFT_BYTES:
+            self._reported_bytes = current_bytes
+        progress = None if self._worker is None else read_progress(self._worker)
+        return self._reported_bytes, progress
 
     def close(self) -> None:
         self._worker.close()
 
     def submit(self, batch: bytes) -> None:
-        """Each task comes with its number and its weight. Plain pickle is thrice as fast as Ray's."""
-        tasks = pickle.loads(batch)
-        with self._change:
-            self._room = max(1, int(BEGUN_SHARE * self._worker.capacity))
-            self._held.extend(tasks)
-            self._can_begin.notify()
+        """Queue a pickled list of `QueuedRequest`. Plain pickle is three times as fast as Ray's."""
+        requests = pickle.loads(batch)
+        with self._lock:
+            self._max_running_weight = max(1, int(RUNNING_SHARE * self._worker.capacity))
+            self._queue.extend(requests)
+            self._can_run_request.notify()
 
-    def give_back(self, share: float) -> list[int]:
-        """Give up the last of the tasks that have not begun."""
-        with self._change:
-            return [self._held.pop()[0] for _ in range(math.ceil(share * len(self._held)))]
+    def drop_queued(self, share: float) -> list[int]:
+        """Remove this share of the queued requests, newest first, and return their ids."""
+        request_ids = []
+        with self._lock:
+            for _ in range(math.ceil(share * len(self._queue))):
+                request_id, _weight, _request = self._queue.pop()
+                request_ids.append(request_id)
+        return request_ids
 
     def collect(self) -> bytes:
-        with self._change:
-            self._has_answers.wait_for(lambda: self._answers)
-            self._has_answers.wait_for(self._is_due, _LINGER_SECONDS * (3 if self._held else 1))
-            answers, self._answers = self._answers, []
-        return pickle.dumps(answers)
+        """Wait for a batch of responses. Return it as a pickled list of (request id, response)."""
+        with self._lock:
+            self._has_responses.wait_for(lambda: self._responses)
+            timeout = _BUSY_BATCH_WAIT_SECONDS if self._queue else _BATCH_WAIT_SECONDS
+            self._has_responses.wait_for(self._is_batch_complete, timeout)
+            responses = self._responses
+            self._responses = []
+        return pickle.dumps(responses)
 
-    def _is_due(self) -> bool:
-        return not self._begun or 3 * len(self._answers) >= self._room
+    def _is_batch_complete(self) -> bool:
+        if not self._running_weight:
+            return True
+        return _RUNNING_PER_RESPONSE * len(self._responses) >= self._max_running_weight
 
-    def _feed(self) -> None:
+    def _run_queued_requests(self) -> None:
+        def can_run_request() -> bool:
+            return bool(self._queue) and self._running_weight < self._max_running_weight
+
         while True:
-            with self._change:
-                self._can_begin.wait_for(lambda: self._held and self._begun < self._room)
-                number, weight, task = self._held.popleft()
-                self._begun += weight
+            with self._lock:
+                self._can_run_request.wait_for(can_run_request)
+                request_id, weight, request = self._queue.popleft()
+                self._running_weight += weight
             try:
-                future = self._worker.submit(task)
+                future = self._worker.submit(request)
             except Exception as error:
-                (future := Future()).set_exception(error)
-            future.add_done_callback(partial(self._answered, number, weight))
+                future = Future()
+                future.set_exception(error)
+            future.add_done_callback(partial(self._on_request_done, request_id, weight))
 
-    def _answered(self, number: int, weight: int, future: Future[Any]) -> None:
+    def _on_request_done(self, request_id: int, weight: int, future: Future[Any]) -> None:
         error = future.exception()
-        with self._change:
-            self._begun -= weight
-            self._answers.append((number, Failure(_portable(error)) if error else future.result()))
-            if self._held:
-                self._can_begin.notify()
-            if len(self._answers) == 1 or self._is_due():
-                self._has_answers.notify()
+        response = Failure(_picklable(error)) if error else future.result()
+        with self._lock:
+            self._running_weight -= weight
+            self._responses.append((request_id, response))
+            if self._queue:
+                self._can_run_request.notify()
+            if len(self._responses) == 1 or self._is_batch_complete():
+                self._has_responses.notify()
 
 
-def _portable(error: BaseException) -> BaseException:
-    """The driver may lack the library whose error this is."""
-    is_known = type(error).__module__.partition(".")[0] in ("builtins", "stagewise")
-    return error if is_known else RuntimeError(f"{type(error).__name__}: {error}")
+def _picklable(error: BaseException) -> BaseException:
+    """Turn another library's error into a RuntimeError, since the driver may not have that library."""
+    package = type(error).__module__.partition(".")[0]
+    if package in ("builtins", "stagewise"):
+        return error
+    return RuntimeError(f"{type(error).__name__}: {error}")

@@ -1,4 +1,4 @@
-"""A group of Ray actors that acts as one worker: it shares out tasks, and survives the loss of any member."""
+"""A pool of Ray actors that acts as one worker: it spreads requests over them and retries failed ones."""
 
 import math
 import pickle
@@ -17,249 +17,329 @@ import ray
 
 from ..schemas.errors import DeadlyTask, InputError, RunError, TaskError, WorkerLost
 from .actor import Failure
-from .faults import ATTEMPTS, brief, explained, is_input_error, is_loss
-from .members import Member, Order
-from .queries import Queries, Query
-from .roster import Roster
-from .staffing import Staffing
-from .stalls import Signs
+from .actor_replacement import ActorManager
+from .actor_scheduler import ActorScheduler
+from .faults import MAX_ATTEMPTS, explained, is_actor_lost, is_input_error, summarize
+from .pending_request import PendingRequest
+from .pool_scaler import PoolScaler, PoolSize
+from .progress_probes import ProgressProbe
+from .tracked_actor import TrackedActor
+from .worker_calls import WorkerCall, WorkerCalls
 
 _TICK_SECONDS = 0.5
-_LONGEST_TICK = 2.0  # any more is the driver's own delay, and counts against no actor
-_LONGEST_PAUSE = 0.1  # between rounds of feeding, which makes tasks go in batches
+_MAX_TICK_SECONDS = 2.0  # a longer gap is the driver's own delay, and counts against no actor
+_CLOSE_TIMEOUT_SECONDS = 10
+_OVERSUBSCRIPTION = 1.25
+_NEARLY_IDLE_SHARE = 0.25  # an actor with less of its capacity in use takes over requests from the busiest
+
+# The loop pauses between rounds of sending, so that requests go in batches. The pause is a moving average
+# that settles at 40 times the duration of a round, which keeps sending to a small share of one core.
+_PAUSE_DECAY = 0.8
+_PAUSE_PER_SENDING_SECOND = 8
+_MAX_PAUSE_SECONDS = 0.1
+_TIMER_SLACK_SECONDS = 0.001
+
+# Loads a worker. Returns its capacity, and any information about it for the pool's user.
+type LoadWorker = Callable[[Any], tuple[int, Any]]
 
 
 class ActorPool[Request]:
-    """One thread changes all of its state. Other threads send that thread events."""
+    """One thread runs an event loop, which owns the pool's state. Other threads send it events."""
 
     def __init__(
-        self, role: str, factory: Callable[[], Any], staffing: Staffing, signs: Signs | None = None
+        self,
+        role: str,
+        make_worker: Callable[[], Any],
+        scheduler: ActorScheduler,
+        size: PoolSize,
+        probe: ProgressProbe | None = None,
     ) -> None:
-        self.capacity, self.staffing = 1, staffing
-        self._role, self._factory = role, factory
-        self._waiting: deque[Order] = deque()
-        self._events: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._queries = Queries(role)
-        self._roster = Roster(
-            role, staffing, self._queries, signs or Signs(), self._events.put, self._placed, self._dismissed
+        """`role` is what messages call an actor, such as "replica"."""
+        self.capacity = 1
+        self._role = role
+        self._make_worker = make_worker
+        self._load_worker: LoadWorker | None = None
+        self._scheduler = scheduler
+        self._scaler = PoolScaler(scheduler, size)
+        self._calls = WorkerCalls(role)
+        self._events: SimpleQueue[Callable[[], None] | None] = SimpleQueue()  # None ends the loop
+        self._manager = ActorManager(
+            role,
+            scheduler,
+            self._scaler,
+            self._calls,
+            probe or ProgressProbe(),
+            call_soon=self._events.put,
+            on_placed=self._on_actor_placed,
+            on_removed=self._on_actor_removed,
         )
-        self._start: Callable[[Any], tuple[int, Any]] | None = None
-        self._first: Future[Any] = Future()
+        self._waiting: deque[PendingRequest] = deque()
+        self._request_ids = count()
+        self._should_send = False  # something has happened since the last round of sending
+        self._first_worker_info: Future[Any] = Future()
         self._failure: BaseException | None = None
-        self._is_roused, self._numbers = False, count()
-        self._ending = threading.Lock()
-        self._thread = threading.Thread(target=self._dispatch, daemon=True)
+        self._failure_lock = threading.Lock()
+        self._thread = threading.Thread(target=self._run_event_loop, daemon=True)
         self._thread.start()
 
-    def weight(self, task: Request) -> int:
-        """How much of an actor's capacity the task takes."""
+    def weight(self, request: Request) -> int:
+        """Return how much of an actor's capacity the request takes."""
         return 1
 
-    def ask(self, step: Callable[[Any], Any]) -> Any:
-        """Return what `step` makes of any one member's worker."""
-        with self._queries.adding(step) as query:
+    def call_any(self, function: Callable[[Any], Any]) -> Any:
+        """Return `function(worker)` from any one actor. Its worker need not have loaded."""
+        with self._calls.track(function) as call:
             if self._failure:
                 raise self._failure
-            self._events.put(self._send_queries)
-            return query.result()
+            self._events.put(self._send_calls)
+            return call.result()
 
-    def open(self, start: Callable[[Any], tuple[int, Any]], anew: bool = False) -> None:
-        """Each member gets work once `start` has given its capacity, and facts about it."""
-        if self._first.done() and not self._failure:
-            self._first = Future()
-        self._events.put(partial(self._open, start, anew))
+    def start(self, load_worker: LoadWorker, restart_actors: bool = False) -> None:
+        """Run `load_worker` on every actor, present and future. An actor gets requests once it returns."""
+        if self._first_worker_info.done() and not self._failure:
+            self._first_worker_info = Future()
+        self._events.put(partial(self._start, load_worker, restart_actors))
 
-    def expect(self, tasks: int | None) -> None:
-        """Hire now for this many tasks, without waiting for a backlog."""
-        self._events.put(lambda: self._roster.hire(self.staffing.for_tasks(tasks)))
+    def scale_for(self, request_count: int | None) -> None:
+        """Start actors for this many requests now, without waiting for a backlog. None means a great many."""
+        self._events.put(lambda: self._manager.scale_up_to(self._scaler.initial_target(request_count)))
 
-    def first_facts(self) -> Any:
-        """Wait until one actor is ready. The others join when they can."""
-        return self._first.result()
+    def wait_until_ready(self) -> Any:
+        """Wait for the first actor to load, and return the information that `load_worker` gave about it."""
+        return self._first_worker_info.result()
 
-    def submit(self, task: Request, withdrawn: threading.Event | None = None) -> Order:
-        self._waiting.append(order := Order(task, self.weight(task), withdrawn))
+    def submit(self, request: Request, cancelled: threading.Event | None = None) -> PendingRequest:
+        """Once `cancelled` is set, the request is dropped instead of being sent to an actor."""
+        pending = PendingRequest(request, self.weight(request), cancelled)
+        self._waiting.append(pending)
         if self._failure:
             self._fail(self._failure)
-        elif not self._is_roused:
-            self._is_roused = True
-            self._events.put(_nothing)
-        return order
+        elif not self._should_send:
+            self._should_send = True
+            self._events.put(_wake_up)
+        return pending
 
     def nodes(self) -> set[str]:
-        return {member.post.node for member in self._roster.placed()}
+        return {actor.node_id for actor in self._manager.placed()}
 
     def state(self) -> dict[str, Any]:
-        members = list(self._roster.members)
-        ready = sum(bool(member.capacity) for member in members)
-        return {"ready": ready, "starting": len(members) - ready, "waits_for": self._roster.waits_for()}
+        actors = list(self._manager.actors)
+        ready = len([actor for actor in actors if actor.is_ready])
+        return {"ready": ready, "starting": len(actors) - ready, "waits_for": self._manager.waits_for()}
 
     def close(self) -> None:
         self._events.put(None)
         self._thread.join()
         self._fail(self._failure or RunError("The run was stopped"))
-        with self._ending:
-            members, self._roster.members = self._roster.members, []
-        closing = [member.post.actor.close.remote() for member in members if member.capacity]
+        with self._failure_lock:
+            actors = self._manager.actors
+            self._manager.actors = []
+        closing = [actor.handle.close.remote() for actor in actors if actor.is_ready]
         with suppress(ray.exceptions.RayError):
-            ray.wait(closing, num_returns=len(closing), timeout=10)
-        for member in members:
-            member.post.end_actor()
-            member.post.release()
-        self.staffing.close()
+            ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_TIMEOUT_SECONDS)
+        for actor in actors:
+            actor.kill()
+            actor.release_resources()
+        self._scaler.close()
+        self._scheduler.close()
 
-    def _dispatch(self) -> None:
-        ticked, fed, pause = time.monotonic(), 0.0, 0.0
+    # The event loop
+
+    def _run_event_loop(self) -> None:
+        last_tick = time.monotonic()
+        last_send = 0.0
+        pause = 0.0
         while True:
+            timeout = pause + _TIMER_SLACK_SECONDS if self._should_send else _TICK_SECONDS
             try:
-                event = self._events.get(timeout=pause + 1e-3 if self._is_roused else _TICK_SECONDS)
+                event = self._events.get(timeout=timeout)
             except Empty:
-                event = _nothing
+                event = _wake_up
             if event is None:
                 return
+            if self._failure is not None:
+                continue
             try:
-                if self._failure is None:
-                    event()
-                    self._is_roused |= event is not _nothing
-                    now = time.monotonic()
-                    if now - ticked > _TICK_SECONDS or not self._roster.members:
-                        self._tick(now, min(now - ticked, _LONGEST_TICK))
-                        ticked = now
-                    if self._is_roused and now - fed > pause:
-                        fed, self._is_roused = now, False
-                        self._feed()
-                        pause = min(_LONGEST_PAUSE, 0.8 * pause + 8 * (time.monotonic() - now))
+                event()
+                if event is not _wake_up:
+                    self._should_send = True
+                now = time.monotonic()
+                if now - last_tick > _TICK_SECONDS or not self._manager.actors:
+                    self._tick(now, min(now - last_tick, _MAX_TICK_SECONDS))
+                    last_tick = now
+                if self._should_send and now - last_send > pause:
+                    last_send = now
+                    self._should_send = False
+                    self._send_requests()
+                    pause = _next_pause(pause, sending_seconds=time.monotonic() - now)
             except Exception as error:
-                self._is_roused = False
+                self._should_send = False
                 self._fail(explained(self._role, error))
 
     def _tick(self, now: float, seconds: float) -> None:
-        self._roster.tick(seconds, is_open=self._start is not None)
-        for member in self._roster.members:
-            if member.is_leaving:
-                self._ask_back(member, share=1.0)
-        self._resize(now)
-        self._send_queries()
-
-    def _send_queries(self) -> None:
-        for query, member in self._queries.assign(self._roster.placed()):
-            reply = member.post.actor.call.remote(self._factory, query.task)
-            self._roster.when(member, reply, partial(self._replied, query), partial(self._refused, query))
-
-    def _replied(self, query: Query, member: Member, reply: Any) -> None:
-        member.watch.reset()
-        query.end(reply)
-
-    def _refused(self, query: Query, member: Member, error: Exception) -> None:
-        if is_input_error(error):
-            query.end(error=explained(self._role, error))
-        elif is_loss(error) or not (member.capacity or self._roster.ready()):
-            self._roster.lose(member, error)
-        else:  # the crew has shown that it can start, so the fault is the query's
-            query.running_on.remove(member)
-            query.error = error
-            query.failures += 1
-
-    def _open(self, start: Callable[[Any], tuple[int, Any]], anew: bool) -> None:
-        if anew:
-            for member in list(self._roster.members):
-                self._roster.dismiss(member)
-        self._start = start
-        for member in self._roster.placed():
-            self._placed(member)
-        self._roster.hire(1)
-
-    def _placed(self, member: Member) -> None:
-        if self._start:
-            self._roster.when(member, member.post.actor.call.remote(self._factory, self._start), self._join)
-        self._send_queries()
-
-    def _join(self, member: Member, reply: tuple[int, Any]) -> None:
-        self._roster.mark_ready(member, capacity=reply[0])
-        self._roster.when(member, member.post.actor.collect.remote(), self._answer)
-        self._measure()
-        with self._ending:
-            if not self._first.done():
-                self._first.set_result(reply[1])
-
-    def _measure(self) -> None:
-        """More is taken on than the members hold, and what then waits shows a backlog."""
-        capacities = [member.capacity for member in self._roster.members]
-        self.capacity = max(1, sum(capacities) * 5 // 4 + max(capacities, default=0))
-
-    def _answer(self, member: Member, answers: bytes) -> None:
-        member.watch.reset()
-        self._roster.when(member, member.post.actor.collect.remote(), self._answer)
-        for number, answer in pickle.loads(answers):
-            if type(answer) is not Failure:
-                member.take_back(number).end(answer)
-            elif isinstance(answer.error, WorkerLost):
-                raise answer.error
-            else:
-                order = member.take_back(number)
-                order.failures += 1
-                if isinstance(answer.error, InputError):
-                    order.end(error=answer.error)
-                elif order.failures < ATTEMPTS:
-                    self._waiting.appendleft(order)
-                else:
-                    order.end(error=TaskError(brief(answer.error)))
-
-    def _dismissed(self, member: Member, error: Exception | None) -> None:
-        for order in reversed(member.orders.values()):
-            if order.losses < ATTEMPTS:
-                self._waiting.appendleft(order)
-            else:
-                order.end(error=DeadlyTask(f"it ended its {self._role}: {error and brief(error)}"))
-        self._is_roused = True
-        self._measure()
-
-    def _resize(self, now: float) -> None:
-        roster = self._roster
-        ready, is_queried = roster.ready(), bool(self._queries.unanswered())
-        backlog = bool(self._waiting) or (bool(ready) and all(member.holds_back for member in ready))
-        has_work = bool(self._waiting) or is_queried or bool(self._start and not self._first.done())
-        roster.hire(self.staffing.needed(len(ready), backlog, has_work, now))
-        # One that waits for a node goes first, and soon, or the autoscaler would start that node for nothing.
-        for member in sorted(roster.staying(), key=lambda member: member.post.is_placed) if ready else ():
-            if backlog or member.load or is_queried or (member.post.is_placed and not member.capacity):
-                member.idle_since = now
-            elif self.staffing.can_spare(len(roster.staying()), now - member.idle_since):
-                roster.dismiss(member)
-
-    def _feed(self) -> None:
-        placed = self._roster.placed()
-        ready = sorted(self._roster.ready(), key=lambda member: member.load)
-        # A few tasks are shared evenly, also with the members that are still loading.
-        fair = math.ceil(
-            (len(self._waiting) + sum(len(member.orders) for member in ready)) / max(1, len(placed))
-        )
-        for member in ready:
-            if batch := member.fill(self._waiting, fair, self._numbers):
-                sent = member.post.actor.submit.remote(pickle.dumps(batch))
-                self._roster.when(member, sent, lambda *_: None)
-        if ready and not self._waiting and 4 * ready[0].load < ready[0].capacity and ready[-1].holds_back:
-            self._ask_back(ready[-1], share=0.5)
-
-    def _ask_back(self, member: Member, share: float) -> None:
-        if not member.is_giving:
-            member.is_giving = True
-            self._roster.when(member, member.post.actor.give_back.remote(share), self._given_back)
-
-    def _given_back(self, member: Member, numbers: list[int]) -> None:
-        member.is_giving = False
-        self._waiting.extendleft(member.take_back(number) for number in numbers)
+        self._manager.tick(seconds, is_pool_started=self._load_worker is not None)
+        for actor in self._manager.actors:
+            if actor.is_draining:
+                self._reclaim_queued(actor, share=1.0)
+        self._autoscale(now)
+        self._send_calls()
 
     def _fail(self, failure: BaseException) -> None:
-        with self._ending:
+        """Raise this error in everyone who waits for the pool, now or later."""
+        with self._failure_lock:
             self._failure = failure
-            orders = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            orders += [order for member in self._roster.members for order in list(member.orders.values())]
-            for order in [*orders, *self._queries.unanswered()]:
-                order.end(error=failure)
-            if not self._first.done():
-                self._first.set_exception(failure)
+            unfinished = [self._waiting.popleft() for _ in range(len(self._waiting))]
+            for actor in self._manager.actors:
+                unfinished += list(actor.requests.values())
+            unfinished += self._calls.unfinished()
+            for pending in unfinished:
+                pending.finish(error=failure)
+            if not self._first_worker_info.done():
+                self._first_worker_info.set_exception(failure)
+
+    # Actors that come and go
+
+    def _start(self, load_worker: LoadWorker, restart_actors: bool) -> None:
+        if restart_actors:
+            for actor in list(self._manager.actors):
+                self._manager.remove(actor)
+        self._load_worker = load_worker
+        for actor in self._manager.placed():
+            self._on_actor_placed(actor)
+        self._manager.scale_up_to(1)
+
+    def _on_actor_placed(self, actor: TrackedActor) -> None:
+        if self._load_worker:
+            loaded = actor.handle.call.remote(self._make_worker, self._load_worker)
+            self._manager.on_reply(actor, loaded, self._on_worker_loaded)
+        self._send_calls()
+
+    def _on_worker_loaded(self, actor: TrackedActor, reply: tuple[int, Any]) -> None:
+        capacity, worker_info = reply
+        self._manager.mark_ready(actor, capacity)
+        self._collect_responses(actor)
+        self._update_capacity()
+        with self._failure_lock:
+            if not self._first_worker_info.done():
+                self._first_worker_info.set_result(worker_info)
+
+    def _on_actor_removed(self, actor: TrackedActor, error: Exception | None) -> None:
+        """Put the actor's requests back at the front of the queue, except one that keeps killing actors."""
+        for pending in reversed(actor.requests.values()):
+            if pending.actor_losses < MAX_ATTEMPTS:
+                self._waiting.appendleft(pending)
+            else:
+                cause = summarize(error) if error else None
+                pending.finish(error=DeadlyTask(f"it ended its {self._role}: {cause}"))
+        self._should_send = True
+        self._update_capacity()
+
+    def _update_capacity(self) -> None:
+        """Accept 25% more than the actors take, plus one actor's worth, so that a queue triggers scaling."""
+        capacities = [actor.capacity for actor in self._manager.actors]
+        self.capacity = max(1, int(_OVERSUBSCRIPTION * sum(capacities)) + max(capacities, default=0))
+
+    def _autoscale(self, now: float) -> None:
+        ready = self._manager.ready()
+        has_calls = bool(self._calls.unfinished())
+        are_all_busy = bool(ready) and all(actor.has_queued_requests for actor in ready)
+        has_backlog = bool(self._waiting) or are_all_busy
+        is_starting = self._load_worker is not None and not self._first_worker_info.done()
+        has_work = bool(self._waiting) or has_calls or is_starting
+        self._manager.scale_up_to(self._scaler.target(len(ready), has_backlog, has_work, now))
+        if ready:
+            self._remove_idle_actors(now, is_pool_busy=has_backlog or has_calls)
+
+    def _remove_idle_actors(self, now: float, is_pool_busy: bool) -> None:
+        # Pending actors go first, or the autoscaler would start a node for them that nothing needs.
+        for actor in sorted(self._manager.active(), key=lambda actor: actor.is_placed):
+            is_loading = actor.is_placed and not actor.is_ready
+            if is_pool_busy or actor.load or is_loading:
+                actor.idle_since = now
+            elif self._scaler.can_remove_actor(len(self._manager.active()), now - actor.idle_since):
+                self._manager.remove(actor)
+
+    # Requests
+
+    def _send_requests(self) -> None:
+        ready = sorted(self._manager.ready(), key=lambda actor: actor.load)
+        if not ready:
+            return
+        # When there are few requests, leave a share for the actors that are still loading.
+        request_count = len(self._waiting) + sum(len(actor.requests) for actor in ready)
+        fair_share = math.ceil(request_count / len(self._manager.placed()))
+        for actor in ready:
+            batch = actor.take_requests(self._waiting, fair_share, self._request_ids)
+            if batch:
+                submitted = actor.handle.submit.remote(pickle.dumps(batch))
+                self._manager.on_reply(actor, submitted, lambda *_: None)  # only an error matters
+
+        idlest, busiest = ready[0], ready[-1]
+        is_nearly_idle = idlest.load < _NEARLY_IDLE_SHARE * idlest.capacity
+        if not self._waiting and is_nearly_idle and busiest.has_queued_requests:
+            self._reclaim_queued(busiest, share=0.5)
+
+    def _collect_responses(self, actor: TrackedActor) -> None:
+        self._manager.on_reply(actor, actor.handle.collect.remote(), self._on_responses)
+
+    def _on_responses(self, actor: TrackedActor, batch: bytes) -> None:
+        actor.health.reset()
+        self._collect_responses(actor)
+        for request_id, response in pickle.loads(batch):
+            if type(response) is not Failure:
+                actor.pop_request(request_id).finish(response)
+            elif isinstance(response.error, WorkerLost):
+                raise response.error  # the manager replaces the actor
+            else:
+                self._retry_or_fail(actor.pop_request(request_id), response.error)
+
+    def _retry_or_fail(self, pending: PendingRequest, error: BaseException) -> None:
+        pending.failures += 1
+        if isinstance(error, InputError):
+            pending.finish(error=error)
+        elif pending.failures < MAX_ATTEMPTS:
+            self._waiting.appendleft(pending)
+        else:
+            pending.finish(error=TaskError(summarize(error)))
+
+    def _reclaim_queued(self, actor: TrackedActor, share: float) -> None:
+        """Take back this share of the requests that the actor has not started."""
+        if not actor.is_dropping_queued:
+            actor.is_dropping_queued = True
+            self._manager.on_reply(actor, actor.handle.drop_queued.remote(share), self._on_reclaimed)
+
+    def _on_reclaimed(self, actor: TrackedActor, request_ids: list[int]) -> None:
+        actor.is_dropping_queued = False
+        self._waiting.extendleft(actor.pop_request(request_id) for request_id in request_ids)
+
+    # Calls from `call_any`
+
+    def _send_calls(self) -> None:
+        for call, actor in self._calls.assign(self._manager.placed()):
+            reply = actor.handle.call.remote(self._make_worker, call.request)
+            self._manager.on_reply(
+                actor, reply, partial(self._on_call_result, call), partial(self._on_call_error, call)
+            )
+
+    def _on_call_result(self, call: WorkerCall, actor: TrackedActor, result: Any) -> None:
+        actor.health.reset()
+        call.finish(result)
+
+    def _on_call_error(self, call: WorkerCall, actor: TrackedActor, error: Exception) -> None:
+        is_any_ready = actor.is_ready or bool(self._manager.ready())
+        if is_input_error(error):
+            call.finish(error=explained(self._role, error))
+        elif is_actor_lost(error) or not is_any_ready:
+            self._manager.replace_lost(actor, error)
+        else:  # actors of this pool can start, so the call is at fault
+            call.running_on.remove(actor)
+            call.last_error = error
+            call.failures += 1
 
 
-def _nothing() -> None:
-    pass
+def _next_pause(pause: float, sending_seconds: float) -> float:
+    return min(_MAX_PAUSE_SECONDS, _PAUSE_DECAY * pause + _PAUSE_PER_SENDING_SECOND * sending_seconds)
+
+
+def _wake_up() -> None:
+    """The event that only makes the loop run."""

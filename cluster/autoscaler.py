@@ -10,61 +10,78 @@ import ray
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
 from ray.util.placement_group import placement_group, remove_placement_group
 
-_SILENT_SECONDS = 15  # after which a cluster is taken to have no autoscaler that reports
+_REPORT_TIMEOUT_SECONDS = 15  # a cluster whose autoscaler has not reported by then is taken to have none
+_POLL_SECONDS = 0.5
+_GCS_TIMEOUT_SECONDS = 30
 
 
 def can_add_nodes() -> bool:
-    return _can_add_nodes(_worker().node.session_name)
+    return _can_add_nodes(_global_worker().node.session_name)
 
 
-def request_node(bundle: dict[str, float], stop: Callable[[], object]) -> None:
-    """Wait for a node with these resources, unless the autoscaler has none. `stop` is called meanwhile."""
-    group, started = placement_group([bundle]), time.monotonic()
+def request_node(bundle: dict[str, float], check_stopped: Callable[[], object]) -> None:
+    """Wait for a node with these resources, unless no autoscaler can add one.
+
+    `check_stopped` is called while waiting, and may raise to end the wait.
+    """
+    group = placement_group([bundle])
+    deadline = time.monotonic() + _REPORT_TIMEOUT_SECONDS
     try:
-        while not group.wait(0.5):
-            stop()
-            is_silent = not _state().autoscaler_state_version and time.monotonic() - started > _SILENT_SECONDS
-            if is_silent or refuses(bundle):
+        while not group.wait(_POLL_SECONDS):
+            check_stopped()
+            has_reported = _autoscaling_state().autoscaler_state_version > 0
+            if not has_reported and time.monotonic() > deadline:
+                return
+            if is_infeasible(bundle):
                 return
     finally:
         remove_placement_group(group)
 
 
-def refuses(bundle: dict[str, float]) -> bool:
-    """Ray does not tell what nodes an autoscaler may add, only that none will do for a waiting group."""
-    requests = (request for gang in _state().infeasible_gang_resource_requests for request in gang.requests)
-    return any(dict(request.resources_bundle) == bundle for request in requests)
+def is_infeasible(bundle: dict[str, float]) -> bool:
+    """Whether the autoscaler has no node type for a pending placement group with this bundle.
+
+    That is all that Ray reveals about the autoscaler's node types.
+    """
+    for group in _autoscaling_state().infeasible_gang_resource_requests:
+        if any(dict(request.resources_bundle) == bundle for request in group.requests):
+            return True
+    return False
 
 
 @cache
-def _can_add_nodes(session: str) -> bool:
-    """Instance ids do not settle it, since KubeRay gives one to each pod of a fixed cluster too.
+def _can_add_nodes(session_name: str) -> bool:
+    """An elastic cluster has cloud instance ids, and an autoscaler that reports and has a configuration.
 
-    Such a cluster even runs an autoscaler that reports like any other. Only its command line shows that it
-    has no configuration, and so can start nothing.
+    A fixed KubeRay cluster has the first two as well. Only its autoscaler's command line tells it apart.
     """
-    gcs = _worker().gcs_client
+    gcs = _global_worker().gcs_client
     if not any(node.instance_id for node in gcs.get_all_node_info().values()):
         return False
-    deadline = time.monotonic() + _SILENT_SECONDS  # KubeRay starts its autoscaler after the head
+    deadline = time.monotonic() + _REPORT_TIMEOUT_SECONDS  # KubeRay starts its autoscaler after the head
     while not gcs.internal_kv_exists(b"AutoscalerMetricsAddress", None):
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.5)
+        time.sleep(_POLL_SECONDS)
 
-    def is_read_only() -> bool:  # nested, so that it is sent whole: the head may lack Stagewise
-        commands = (" ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"]))
-        monitors = [command for command in commands if "/monitor.py " in command and session in command]
-        return any("--autoscaling-config" not in command for command in monitors)
+    # A nested function is pickled by value, so it runs on a head that lacks Stagewise.
+    def is_autoscaler_read_only() -> bool:
+        for process in psutil.process_iter(["cmdline"]):
+            command = " ".join(process.info["cmdline"] or ())
+            is_autoscaler = "/monitor.py " in command and session_name in command
+            if is_autoscaler and "--autoscaling-config" not in command:
+                return True
+        return False
 
-    on_head = ray.remote(is_read_only).options(num_cpus=0, resources={"node:__internal_head__": 0.001})
-    return not ray.get(on_head.remote())
+    on_head = {"node:__internal_head__": 0.001}
+    task = ray.remote(is_autoscaler_read_only).options(num_cpus=0, resources=on_head)
+    return not ray.get(task.remote())
 
 
-def _state() -> Any:
-    status = _worker().gcs_client.get_cluster_status(timeout_s=30)
+def _autoscaling_state() -> Any:
+    status = _global_worker().gcs_client.get_cluster_status(timeout_s=_GCS_TIMEOUT_SECONDS)
     return GetClusterStatusReply.FromString(status).autoscaling_state
 
 
-def _worker() -> Any:
+def _global_worker() -> Any:
     return ray._private.worker.global_worker

@@ -1,14 +1,15 @@
-"""Ray's errors in a user's terms."""
+"""Classifies Ray's errors, and words them for users."""
 
 import ray
 
 from ..schemas.errors import InputError, RunError, StagewiseError, WorkerLost
 
-ATTEMPTS = 3
+MAX_ATTEMPTS = 3  # at a request, a call or the start of an actor
+_SUMMARY_LINES = 3
 
 
 def cause_of(error: BaseException) -> BaseException:
-    """Ray wraps what a task raises."""
+    """Return what a remote call raised, without Ray's wrapper."""
     return getattr(error, "cause", None) or error
 
 
@@ -16,20 +17,25 @@ def is_input_error(error: BaseException) -> bool:
     return isinstance(cause_of(error), InputError)
 
 
-def is_loss(error: BaseException) -> bool:
-    """Whether the actor can do no more, as opposed to a call that raised."""
-    return not isinstance(error, ray.exceptions.RayTaskError) or isinstance(error.cause, WorkerLost)
+def is_actor_lost(error: BaseException) -> bool:
+    """Whether the actor can do no more work, as opposed to one call having raised."""
+    if isinstance(error, ray.exceptions.RayTaskError):
+        return isinstance(error.cause, WorkerLost)
+    return True
 
 
-def brief(error: BaseException) -> str:
-    """Return its first lines. If it quotes a traceback, the last line of that gives the cause."""
+def summarize(error: BaseException) -> str:
+    """Return the error's type and first lines. If it quotes a traceback, add that one's last line."""
     message, _, traceback = str(error).strip().partition("Traceback (most recent call last):")
-    lines = message.strip().splitlines()[:3] + traceback.splitlines()[-1:]
+    lines = message.strip().splitlines()[:_SUMMARY_LINES] + traceback.splitlines()[-1:]
     return f"{type(error).__name__}: {' '.join(lines):.600}"
 
 
 def explained(role: str, error: BaseException) -> StagewiseError:
+    """Return the error to show for a failed remote call. `role` names what failed, such as "replica"."""
     cause = cause_of(error)
     if isinstance(cause, StagewiseError):
         return type(cause)(*cause.args)
-    return RunError(f"A {role} failed: {brief(cause)} Finished work is kept, and the same command resumes.")
+    return RunError(
+        f"A {role} failed: {summarize(cause)} Finished work is kept, and the same command resumes."
+    )

@@ -9,27 +9,30 @@ from typing import Any
 
 from ..schemas.workers import Mapper
 
+_MAX_THREADS = 8  # every thread holds an input and its result in memory
+
 
 @contextmanager
 def mapping(address: str | None, threads: bool = False) -> Iterator[Mapper]:
-    """Threads help where most of the work is numpy's."""
+    """Yield a `map`. Without an address it stays in this process, where threads help numpy-heavy work."""
     if address is None:
-        yield _threaded if threads else map
+        yield _threaded_map if threads else map
         return
+    from .remote_map import remote_map
     from .startup import connected
-    from .tasks import spread
 
     with connected(address):
-        yield spread
+        yield remote_map
 
 
-def _threaded(function: Callable[[Any], Any], inputs: Iterable[Any]) -> Iterator[Any]:
-    """Unlike a pool's own `map`, it reads only a little ahead."""
-    count = min(8, len(os.sched_getaffinity(0)))
-    under_way: deque[Future[Any]] = deque()
-    with ThreadPoolExecutor(count) as pool:
-        for given in inputs:
-            under_way.append(pool.submit(function, given))
-            if len(under_way) > count:
-                yield under_way.popleft().result()
-        yield from (future.result() for future in under_way)
+def _threaded_map(function: Callable[[Any], Any], inputs: Iterable[Any]) -> Iterator[Any]:
+    """Unlike `ThreadPoolExecutor.map`, this reads only a few inputs ahead."""
+    thread_count = min(_MAX_THREADS, len(os.sched_getaffinity(0)))
+    in_flight: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(thread_count) as executor:
+        for argument in inputs:
+            in_flight.append(executor.submit(function, argument))
+            if len(in_flight) > thread_count:
+                yield in_flight.popleft().result()
+        for future in in_flight:
+            yield future.result()

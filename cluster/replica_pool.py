@@ -11,57 +11,76 @@ from ..schemas.generation import Checkpoint, Needs, Placement, Setup
 from ..schemas.options import ModelOptions
 from ..schemas.requests import EmbeddingRequest, PerplexityRequest, Request
 from .actor_pool import ActorPool
+from .actor_scheduler import ActorScheduler
+from .pool_scaler import ALL_THAT_FIT
 from .resources import Resources
-from .staffing import ALL_THAT_FIT, Staffing
 
-_CHARACTERS_A_ROW = 512
+_CHARACTERS_PER_WEIGHT = 512  # this much of a document takes as much of a replica's capacity as one sample
 
 
 class ReplicaPool(ActorPool[tuple[Checkpoint, Request]]):
-    """Copies of one base model, which serve its adapters too."""
+    """Copies of one base model, which also serve its adapters."""
 
     def __init__(
         self,
         resources: Resources,
         base: Checkpoint,
         options: ModelOptions,
-        ready_for: Needs,
-        sharers: Callable[[], int],
+        needs: Needs,
+        count_pools: Callable[[], int],
     ) -> None:
-        self._resources, self._base, self._options, self._needs = resources, base, options, ready_for
-        self._loading, self._loaded = threading.Lock(), False
-        placement = self._place(options.gpus_per_replica)
-        staffing = Staffing(resources, options.replicas or ALL_THAT_FIT, placement.gpus, sharers)
-        super().__init__("replica", partial(Replica, base, placement), staffing)
-        self.expect(1)
+        """`needs` are those of later jobs, if known. Loading for them at once saves a restart."""
+        self._resources = resources
+        self._base = base
+        self._options = options
+        self._needs = needs
+        self._size = options.replicas or ALL_THAT_FIT
+        self._load_lock = threading.Lock()
+        self._is_loaded = False
+        placement = self._placement(options.gpus_per_replica)
+        scheduler = ActorScheduler(resources, placement.gpus, count_pools)
+        super().__init__("replica", partial(Replica, base, placement), scheduler, self._size)
+        self.scale_for(1)
 
-    def settle(self, checkpoint: Checkpoint, asked: Setup) -> Setup:
-        """Replace each `auto` with what the first replica finds, since the driver may have no GPU."""
-        setup: Setup = self.ask(lambda replica: replica.settle(checkpoint, asked))
+    def settle(self, checkpoint: Checkpoint, requested: Setup) -> Setup:
+        """Resolve every `auto` on the first replica, since the driver may have no GPU."""
+        setup: Setup = self.call_any(lambda replica: replica.settle(checkpoint, requested))
         return setup
 
     def load(
-        self, checkpoint: Checkpoint, setup: Setup, examples: Sequence[Request], tasks: int | None
+        self, checkpoint: Checkpoint, setup: Setup, examples: Sequence[Request], request_count: int | None
     ) -> Any:
-        """Load the weights, unless they are loaded for such tasks. Return facts about a replica."""
-        wanted, gpus = self.ask(lambda replica: replica.measure(checkpoint, setup, examples))
-        with self._loading:
-            known = replace(self._needs, longest=min(self._needs.longest, setup.window))
-            needs = replace(wanted, longest=max(known.longest, wanted.longest)).covering(known)
-            if is_larger := gpus > 1 and self._options.gpus_per_replica is None and not self._loaded:
-                self._factory, self.staffing.gpus = partial(Replica, self._base, self._place(gpus)), gpus
-            if needs != known or not self._loaded:
-                self.open(lambda replica: replica.load(setup, needs), anew=self._loaded or is_larger)
-                self._needs, self._loaded = needs, True
-            self.expect(tasks)
-            return self.first_facts()
+        """Load the weights, unless the replicas can already serve such requests.
 
-    def weight(self, given: tuple[Checkpoint, Request]) -> int:
-        if isinstance(task := given[1], (PerplexityRequest, EmbeddingRequest)):
-            return 1 + len(task.text) // getattr(task, "parts", 1) // _CHARACTERS_A_ROW
+        Return the device and the library versions of the first replica.
+        """
+        job_needs, gpus = self.call_any(lambda replica: replica.measure(checkpoint, setup, examples))
+        with self._load_lock:
+            current_needs = replace(self._needs, longest=min(self._needs.longest, setup.window))
+            longest = max(current_needs.longest, job_needs.longest)
+            needs = replace(job_needs, longest=longest).covering(current_needs)
+
+            needs_more_gpus = gpus > 1 and self._options.gpus_per_replica is None and not self._is_loaded
+            if needs_more_gpus:
+                self._make_worker = partial(Replica, self._base, self._placement(gpus))
+                self._scheduler.gpus = gpus
+            if needs != current_needs or not self._is_loaded:
+                restart_actors = self._is_loaded or needs_more_gpus
+                self.start(lambda replica: replica.load(setup, needs), restart_actors)
+                self._needs = needs
+                self._is_loaded = True
+            self.scale_for(request_count)
+            return self.wait_until_ready()
+
+    def weight(self, checkpoint_and_request: tuple[Checkpoint, Request]) -> int:
+        _, request = checkpoint_and_request
+        if isinstance(request, PerplexityRequest):
+            return 1 + len(request.text) // request.parts // _CHARACTERS_PER_WEIGHT
+        if isinstance(request, EmbeddingRequest):
+            return 1 + len(request.text) // _CHARACTERS_PER_WEIGHT
         return 1
 
-    def _place(self, gpus: float | None) -> Placement:
-        least = (self._options.replicas or ALL_THAT_FIT)[0]
-        _, placement = self._resources.plan(least if least > 1 else None, gpus)
+    def _placement(self, gpus: float | None) -> Placement:
+        min_replicas, _ = self._size
+        _, placement = self._resources.plan(min_replicas if min_replicas > 1 else None, gpus)
         return replace(placement, allows_gpu=gpus != 0)

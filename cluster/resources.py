@@ -1,8 +1,7 @@
-"""How many replicas and sandboxes a cluster gets, and where."""
+"""The CPUs and GPUs of a cluster, and how many replicas or trials fit on them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import inf
 
 import ray
 
@@ -10,7 +9,7 @@ from ..schemas.errors import InputError
 from ..schemas.generation import Placement
 from . import autoscaler
 
-# What an actor reserves. It is small so that a node with one CPU can host a replica and a sandbox.
+# What an actor reserves. It is small so that a node with one CPU can run a replica and a sandbox.
 ACTOR_CPUS = 0.125
 
 
@@ -21,13 +20,27 @@ class Node:
     id: str = ""
     memory: float = 0  # bytes
 
+    def room_for(self, gpus: float) -> int:
+        """Return how many replicas fit here, if every one takes this many GPUs."""
+        by_cpus = max(0, int(self.cpus / ACTOR_CPUS) - 1)  # leave room for a sandbox
+        if not gpus:
+            return by_cpus
+        # A fraction of a GPU cannot span two of them.
+        by_gpus = int(self.gpus // gpus) if gpus >= 1 else int(self.gpus) * int(1 / gpus)
+        return max(0, min(by_cpus, by_gpus))
+
 
 def alive_nodes() -> list[Node]:
-    """Return the nodes that take work. One that is draining does not."""
-    draining = draining_nodes()
-    alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-    found = [(node["NodeID"], node["Resources"]) for node in alive if node["NodeID"] not in draining]
-    return [Node(own.get("CPU", 0), own.get("GPU", 0), name, own.get("memory", 0)) for name, own in found]
+    """Return the nodes that take work: those that are alive and not draining."""
+    draining_ids = draining_nodes()
+    nodes = []
+    for node in ray.nodes():  # type: ignore[no-untyped-call]
+        if node["Alive"] and node["NodeID"] not in draining_ids:
+            totals = node["Resources"]
+            nodes.append(
+                Node(totals.get("CPU", 0), totals.get("GPU", 0), node["NodeID"], totals.get("memory", 0))
+            )
+    return nodes
 
 
 def draining_nodes() -> set[str]:
@@ -39,19 +52,20 @@ def draining_nodes() -> set[str]:
 class Resources:
     nodes: list[Node]
     free_gpus: float
-    can_grow: bool = False  # an autoscaler runs it, though Ray does not tell with what kinds of node
+    can_grow: bool = False  # an autoscaler can add nodes, though Ray does not say of what kinds
 
     @classmethod
-    def now(cls, gpus: bool = False, stop: Callable[[], object] = lambda: None) -> Resources:
-        """On an elastic cluster, first wait for a node with CPUs or, if asked and if it has such, GPUs.
+    def now(cls, gpus: bool = False, check_stopped: Callable[[], object] = lambda: None) -> Resources:
+        """Read the cluster's resources.
 
-        `stop` is called while it waits.
+        An elastic cluster may have no workers yet, so first wait for a node with CPUs. With `gpus`, also wait
+        for one with a GPU, if the autoscaler can add one. `check_stopped` may raise to end the wait.
         """
         can_grow = autoscaler.can_add_nodes()
         if can_grow and gpus and not any(node.gpus for node in alive_nodes()):
-            autoscaler.request_node({"GPU": 1}, stop)
+            autoscaler.request_node({"GPU": 1}, check_stopped)
         if can_grow and not any(node.cpus for node in alive_nodes()):
-            autoscaler.request_node({"CPU": ACTOR_CPUS}, stop)
+            autoscaler.request_node({"CPU": ACTOR_CPUS}, check_stopped)
         return cls(alive_nodes(), ray.available_resources().get("GPU", 0), can_grow)
 
     def require_cpus(self) -> None:
@@ -63,47 +77,61 @@ class Resources:
         return [node for node in self.nodes if node.cpus]
 
     def room_for(self, gpus: float) -> int:
-        """How many replicas of this size the cluster holds now."""
+        """Return how many replicas fit on the cluster now, if every one takes this many GPUs."""
+        return sum(node.room_for(gpus) for node in self.nodes)
 
-        def fitting(node: Node) -> int:
-            by_cpu = int(node.cpus / ACTOR_CPUS) - 1  # one place is a sandbox's
-            if not gpus:
-                return max(0, by_cpu)
-            by_gpu = int(node.gpus // gpus) if gpus >= 1 else int(node.gpus) * int(1 / gpus)
-            return max(0, min(by_cpu, by_gpu))
-
-        return sum(map(fitting, self.nodes))
-
-    def gpus_each(self, asked: float | None) -> float:
-        return asked if asked is not None else 1 if self.room_for(1) else 0
+    def gpus_each(self, requested: float | None) -> float:
+        """Return the GPUs per replica. The default is one, or none on a cluster without GPUs."""
+        if requested is not None:
+            return requested
+        return 1 if self.room_for(1) else 0
 
     def usual_count(self, gpus: float) -> int:
-        """As many actors as the GPUs hold, or else one on each node."""
+        """Return the default number of actors: as many as the GPUs hold, or without GPUs one per node."""
         return self.room_for(gpus) if gpus else len(self.working_nodes)
 
     def plan(self, replicas: int | None, gpus: float | None) -> tuple[int, Placement]:
+        """Return the number of replicas, and the GPUs and threads of one. None asks for the default."""
         gpus = self.gpus_each(gpus)
         if replicas is None:
-            free = self.free_gpus / gpus if gpus else inf
-            replicas = max(1, int(min(free, self.usual_count(gpus))))
-        if replicas > self.room_for(gpus) and not self.can_grow:
-            have = sum(node.gpus for node in self.nodes), sum(node.cpus for node in self.nodes)
+            replicas = self.usual_count(gpus)
+            if gpus:
+                replicas = min(replicas, int(self.free_gpus / gpus))
+            replicas = max(1, replicas)
+
+        room = self.room_for(gpus)
+        node_cpus = [node.cpus for node in self.nodes]
+        if replicas > room and not self.can_grow:
+            total_gpus = sum(node.gpus for node in self.nodes)
             raise InputError(
                 f"{replicas} replica(s) with {gpus:g} GPU(s) each do not fit: the cluster has "
-                f"{have[0]:g} GPU(s) and "
-                f"{have[1]:g} CPU(s) on {len(self.nodes)} node(s), and cannot grow to hold more than "
-                f"{self.room_for(gpus)}. Lower --replicas or --gpus-per-replica."
+                f"{total_gpus:g} GPU(s) and {sum(node_cpus):g} CPU(s) on {len(self.nodes)} node(s), and "
+                f"cannot grow to hold more than {room}. Lower --replicas or --gpus-per-replica."
             )
-        cpus = [node.cpus for node in self.nodes]
-        threads = min(sum(cpus) // max(1, min(replicas, self.room_for(gpus))), max(cpus))
+        running = max(1, min(replicas, room))
+        threads = min(sum(node_cpus) // running, max(node_cpus))
         return replicas, Placement(gpus, max(1, int(threads)))
 
     def plan_trials(self, trials: int, workers: int | None, memory: int) -> tuple[int, Placement]:
-        """A trial takes a GPU, or as few CPUs as let all run at once, and at least its share of memory."""
+        """Return how many trials run at once, and the GPUs and threads of one.
+
+        With GPUs, a trial takes one. Without, trials divide the CPUs, and a node runs no more of them than
+        fit in its memory, at `memory` bytes a trial.
+        """
         self.require_cpus()
-        if gpus := int(sum(node.gpus for node in self.nodes)):
-            return workers or (trials if self.can_grow else gpus), Placement(1, 1)
-        room = sum(max(1, int(min(node.cpus, node.memory // memory))) for node in self.working_nodes)
-        cpus, room = [node.cpus for node in self.working_nodes] or [1], room or 1
-        threads = max(1, int(min(sum(cpus) // min(trials, workers or room), min(cpus))))
-        return workers or (trials if self.can_grow else room), Placement(0, threads)
+        total_gpus = int(sum(node.gpus for node in self.nodes))
+        if total_gpus:
+            room = total_gpus
+            placement = Placement(gpus=1, threads=1)
+        else:
+            room_by_node = [max(1, int(min(node.cpus, node.memory // memory))) for node in self.working_nodes]
+            room = max(1, sum(room_by_node))
+            node_cpus = [node.cpus for node in self.working_nodes] or [1]
+            running = min(trials, workers or room)
+            threads = min(sum(node_cpus) // running, min(node_cpus))
+            placement = Placement(gpus=0, threads=max(1, int(threads)))
+        if workers:
+            return workers, placement
+        if self.can_grow:  # the trials that do not fit make the autoscaler add nodes
+            return trials, placement
+        return room, placement

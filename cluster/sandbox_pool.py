@@ -8,30 +8,39 @@ import ray
 
 from ..sandbox.pool import local_sandbox
 from ..schemas.grading import Limits, Program
-from .activity import children_progress
 from .actor_pool import ActorPool
+from .actor_scheduler import ActorScheduler
+from .pool_scaler import ALL_THAT_FIT, PoolSize
+from .progress_probes import ProgressProbe, child_cpu_times
 from .resources import Resources, alive_nodes
-from .staffing import ALL_THAT_FIT, Staffing
-from .stalls import Signs
 
 
 def _node_sandbox(limits: Limits, workers: int | None) -> Any:
-    here = ray.get_runtime_context().get_node_id()
-    return local_sandbox(limits, workers or math.ceil(next(n.cpus for n in alive_nodes() if n.id == here)))
+    if not workers:
+        node_id = ray.get_runtime_context().get_node_id()
+        node = next(node for node in alive_nodes() if node.id == node_id)
+        workers = math.ceil(node.cpus)
+    return local_sandbox(limits, workers)
 
 
 class SandboxPool(ActorPool[Program]):
-    """One actor on a node, with a jail for each of its CPUs."""
+    """One actor per node, with one jail per CPU unless `workers` says otherwise."""
 
-    def __init__(self, resources: Resources, limits: Limits, workers: int | None, pool: Any) -> None:
+    def __init__(
+        self, resources: Resources, limits: Limits, workers: int | None, size: PoolSize | None
+    ) -> None:
         resources.require_cpus()
-        staffing = Staffing(resources, pool or ALL_THAT_FIT, gpus=0)
-        # A sample may sleep for as long as it may compute.
-        signs = Signs(children_progress, rest_seconds=2 * limits.cpu_seconds)
-        super().__init__("sandbox", partial(_node_sandbox, limits, workers), staffing, signs)
-        self.open(lambda sandbox: (sandbox.capacity, sandbox.layers))
-        self.expect(None)
+        super().__init__(
+            "sandbox",
+            partial(_node_sandbox, limits, workers),
+            ActorScheduler(resources, gpus=0),
+            size or ALL_THAT_FIT,
+            # A program may sleep for as long as it may compute, and uses no CPU meanwhile.
+            ProgressProbe(child_cpu_times, grace_seconds=2 * limits.cpu_seconds),
+        )
+        self.start(lambda sandbox: (sandbox.capacity, sandbox.layers))
+        self.scale_for(None)
 
     @property
     def layers(self) -> tuple[str, ...]:
-        return tuple(self.first_facts())
+        return tuple(self.wait_until_ready())

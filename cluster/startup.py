@@ -7,10 +7,11 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
+from ray._private import ray_constants
+from ray._private.node import Node
 
 from ..schemas.errors import InputError, RunError
 from . import shipping
@@ -24,24 +25,26 @@ _EMBEDDED_ENVIRONMENT = {
 }
 # The API server asks the cloud metadata addresses which provider this is, even with usage stats off, and Ray
 # has no switch for it. One machine needs neither it, nor the autoscaler's monitor, nor forwarded logs.
-_UNWANTED_PROCESSES = ("start_api_server", "start_monitor", "start_log_monitor")
+_SKIPPED_NODE_METHODS = ("start_api_server", "start_monitor", "start_log_monitor")
+_CONNECT_TIMEOUT_SECONDS = 5
 
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """A Ray that the caller's process has already joined is used, and left running."""
+    """Connect to Ray for the block. If this process is connected already, use that and leave it running."""
     if ray.is_initialized():
         yield
         return
-    on_term = signal.getsignal(signal.SIGTERM)
+    sigterm_handler = signal.getsignal(signal.SIGTERM)
     try:
         if address in (None, "local"):
             _start_embedded()
             shipping.embedded = True
         else:
             _join(str(address))
-        if on_term and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_term)  # Ray's own handler prints a stack and exits with 15
+        if sigterm_handler and threading.current_thread() is threading.main_thread():
+            # Ray has installed a handler that prints a stack and exits with 15.
+            signal.signal(signal.SIGTERM, sigterm_handler)
         yield
     finally:
         shipping.embedded = False
@@ -52,31 +55,59 @@ def connected(address: str | None) -> Iterator[None]:
 def staying_local() -> Iterator[None]:
     """Ray nodes that start in this block listen on loopback and contact nothing."""
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, _EMBEDDED_ENVIRONMENT))
-        stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-        for name in _UNWANTED_PROCESSES:
-            stack.enter_context(patch(f"ray._private.node.Node.{name}"))
+        stack.enter_context(_override_environment(_EMBEDDED_ENVIRONMENT))
+        # Ray read RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER into this constant when it was imported.
+        stack.enter_context(_override_attribute(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        for name in _SKIPPED_NODE_METHODS:
+            stack.enter_context(_override_attribute(Node, name, _do_nothing))
         yield
 
 
 @contextmanager
-def _holding_ctrl_c() -> Iterator[None]:
+def _override_environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set these variables for the block. Afterwards undo every change, also those that Ray made."""
+    original = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - original.keys():
+            del os.environ[name]
+        os.environ.update(original)
+
+
+@contextmanager
+def _override_attribute(owner: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(owner, name)  # raises if a new Ray has renamed it, so the override never lapses unseen
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def _do_nothing(*args: object, **kwargs: object) -> None:
+    pass
+
+
+@contextmanager
+def _deferring_ctrl_c() -> Iterator[None]:
     """A Ray that is interrupted while it starts leaves processes behind, and crashes this one as it exits."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    held: list[int] = []
-    usual = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    received: list[int] = []
+    previous_handler = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, usual)
-        if held:
+        signal.signal(signal.SIGINT, previous_handler)
+        if received:
             signal.raise_signal(signal.SIGINT)
 
 
 def _start_embedded() -> None:
-    with _holding_ctrl_c(), staying_local():
+    with _deferring_ctrl_c(), staying_local():
         try:
             ray.init("local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
         except Exception as error:
@@ -90,7 +121,7 @@ def _join(address: str) -> None:
             parts = urlsplit(f"//{address}")
             if "/" in address or not parts.port:
                 raise ValueError("it is not HOST:PORT")
-            socket.create_connection((parts.hostname, parts.port), timeout=5).close()
+            socket.create_connection((parts.hostname, parts.port), timeout=_CONNECT_TIMEOUT_SECONDS).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError) as error:
         message = f"Cannot join a Ray cluster at --address {address}: {error}"

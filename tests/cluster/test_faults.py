@@ -18,13 +18,16 @@ from support import ADD, ADD_PROBLEM, RIGHT, cli, grade, saved_rows, survivors, 
 
 import stagewise
 from stagewise import InputError, RunError
-from stagewise.cluster import quarantine, replica_pool, roster, stalls
+from stagewise.cluster import actor_replacement, health, replica_pool, start_backoff
 from stagewise.cluster.actor_pool import ActorPool
+from stagewise.cluster.actor_scheduler import ActorScheduler
+from stagewise.cluster.pool_scaler import ALL_THAT_FIT
 from stagewise.cluster.resources import Resources, alive_nodes
 from stagewise.cluster.sandbox_pool import SandboxPool
-from stagewise.cluster.staffing import ALL_THAT_FIT, Staffing
 from stagewise.cluster.startup import staying_local
 from stagewise.schemas.grading import Limits, Program
+
+pytestmark = pytest.mark.ray
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -55,31 +58,36 @@ def place():
 
 
 class Toy:
-    """Its tasks are functions of itself."""
+    """A worker whose requests are pickled functions, which it calls with itself."""
 
     capacity = 10
 
     def __init__(self):
-        self.progress, self._pool = 0, ThreadPoolExecutor(1)
+        self.progress = 0
+        self._executor = ThreadPoolExecutor(1)
 
-    def submit(self, task):
-        return self._pool.submit(ray.cloudpickle.loads(task), self)
+    def submit(self, request):
+        return self._executor.submit(ray.cloudpickle.loads(request), self)
 
     def close(self):
         pass
 
 
-def toys(gpus, pool=ALL_THAT_FIT):
-    return closing(ActorPool("toy", Toy, Staffing(Resources.now(), pool, gpus)))
+def toys(gpus, size=ALL_THAT_FIT):
+    return closing(ActorPool("toy", Toy, ActorScheduler(Resources.now(), gpus), size))
 
 
-def start(crew, check=lambda: None):
-    crew.open(lambda toy: (check(), (toy.capacity, place()))[1])
-    return crew.first_facts()
+def start(pool, check=lambda: None):
+    def load(toy):
+        check()
+        return toy.capacity, place()
+
+    pool.start(load)
+    return pool.wait_until_ready()
 
 
-def run(crew, task):
-    return crew.submit(ray.cloudpickle.dumps(task))
+def run(pool, request):
+    return pool.submit(ray.cloudpickle.dumps(request))
 
 
 def fail_in_first_places(log, count, by_node=False, crash=False):
@@ -96,88 +104,89 @@ def fail_in_first_places(log, count, by_node=False, crash=False):
 
 @pytest.mark.parametrize(("gpus", "bad", "crash"), [(1, 2, False), (1, 2, True), (0, 1, False)])
 def test_a_worker_that_cannot_load_is_tried_in_each_other_place(tmp_path, caplog, gpus, bad, crash):
-    with toys(gpus, (1, 1)) as crew:
-        start(crew, partial(fail_in_first_places, tmp_path / "log", bad, crash=crash))
-        working = run(crew, lambda toy: str(place())).result(60)
+    with toys(gpus, (1, 1)) as pool:
+        start(pool, partial(fail_in_first_places, tmp_path / "log", bad, crash=crash))
+        working = run(pool, lambda toy: str(place())).result(60)
     tried = Path("log").read_text().splitlines()
     assert len(set(tried)) == len(tried) == bad + 1 and working == tried[-1]
     assert caplog.text.count("A toy could not start, and the run goes on") == bad
 
 
-def test_a_query_that_fails_is_put_to_another_node(tmp_path):
-    with toys(1) as crew:
-        node = crew.ask(lambda toy: fail_in_first_places(tmp_path / "log", 1, by_node=True))
+def test_a_call_that_fails_is_sent_to_another_node(tmp_path):
+    with toys(1) as pool:
+        node = pool.call_any(lambda toy: fail_in_first_places(tmp_path / "log", 1, by_node=True))
     assert node != Path("log").read_text().split()[0]
 
 
 def test_the_others_go_on_beside_a_bad_gpu_which_is_tried_again_later(tmp_path, monkeypatch):
-    monkeypatch.setattr(quarantine, "FIRST_HOLD_SECONDS", 2)
-    with toys(1, (3, 3)) as crew:
-        crew.expect(None)
-        start(crew, partial(fail_in_first_places, tmp_path / "log", 1))
-        wait_until(lambda: crew.state()["ready"] == 2)
+    monkeypatch.setattr(start_backoff, "FIRST_BACKOFF_SECONDS", 2)
+    with toys(1, (3, 3)) as pool:
+        pool.scale_for(None)
+        start(pool, partial(fail_in_first_places, tmp_path / "log", 1))
+        wait_until(lambda: pool.state()["ready"] == 2)
         bad = Path("log").read_text().splitlines()[0]
         wait_until(lambda: Path("log").read_text().count(bad) > 1)
-        assert run(crew, lambda toy: str(place())).result(60) != bad
+        assert run(pool, lambda toy: str(place())).result(60) != bad
         write_lines("log", ["a place that is never used"])
-        wait_until(lambda: crew.state()["ready"] == 3)
+        wait_until(lambda: pool.state()["ready"] == 3)
 
 
 @pytest.mark.parametrize(("gpus", "places"), [(1, 3), (0, 2)])
-@pytest.mark.parametrize("step", [start, lambda crew, check: crew.ask(lambda toy: check())])
+@pytest.mark.parametrize("step", [start, lambda pool, check: pool.call_any(lambda toy: check())])
 def test_the_run_stops_with_the_cause_when_no_place_is_left(tmp_path, step, gpus, places):
     with (
-        toys(gpus) as crew,
+        toys(gpus) as pool,
         pytest.raises(RunError, match=r"^The GPU cannot be used: .* old$"),
     ):
-        step(crew, partial(fail_in_first_places, tmp_path / "log", 9))
+        step(pool, partial(fail_in_first_places, tmp_path / "log", 9))
     assert len(set(Path("log").read_text().splitlines())) == places
 
 
 def test_two_models_that_cannot_start_do_not_wait_for_each_others_gpus(tmp_path):
     check = partial(fail_in_first_places, tmp_path / "log", 9)
-    with toys(1) as first, toys(1) as second, ThreadPoolExecutor(2) as pool:
-        starts = [pool.submit(start, crew, check) for crew in (first, second)]
-        for started, crew in zip(starts, (first, second), strict=True):
-            started.add_done_callback(lambda _, crew=crew: crew.close())  # as a sweep does
+    with toys(1) as first, toys(1) as second, ThreadPoolExecutor(2) as executor:
+        starts = [executor.submit(start, pool, check) for pool in (first, second)]
+        for started, pool in zip(starts, (first, second), strict=True):
+            started.add_done_callback(lambda _, pool=pool: pool.close())  # as a sweep does
         assert all("too old" in str(started.exception(120)) for started in starts)
 
 
 def test_a_worker_that_cannot_start_waits_for_a_busy_gpu_but_not_for_ever(tmp_path, monkeypatch):
-    monkeypatch.setattr(quarantine, "FIRST_HOLD_SECONDS", 0.2)
-    with toys(2) as busy, toys(1) as crew:
+    monkeypatch.setattr(start_backoff, "FIRST_BACKOFF_SECONDS", 0.2)
+    with toys(2) as busy, toys(1) as pool:
         start(busy)
-        crew.open(lambda toy: fail_in_first_places(tmp_path / "log", 9))
+        pool.start(lambda toy: fail_in_first_places(tmp_path / "log", 9))
         wait_until(lambda: Path("log").exists() and len(Path("log").read_text().splitlines()) > 3)
-        wait_until(lambda: "too old" in crew.state()["waits_for"])
-        monkeypatch.setattr(roster, "PATIENCE_SECONDS", 0)
+        wait_until(lambda: "too old" in pool.state()["waits_for"])
+        monkeypatch.setattr(actor_replacement, "START_TIMEOUT_SECONDS", 0)
         with pytest.raises(RunError, match="too old"):
-            crew.first_facts()
+            pool.wait_until_ready()
 
 
-def test_bad_input_is_tried_once_and_a_failed_query_ends_no_ready_worker():
+def test_bad_input_is_tried_once_and_a_failed_call_ends_no_ready_worker():
     def refuse(kind, toy):
         raise kind("no such adapter")
 
-    with toys(1, (1, 1)) as crew:
-        process = crew.ask(lambda toy: os.getpid())
+    with toys(1, (1, 1)) as pool:
+        process = pool.call_any(lambda toy: os.getpid())
         with pytest.raises(InputError, match="no such adapter"):
-            crew.ask(partial(refuse, InputError))
-        start(crew)
+            pool.call_any(partial(refuse, InputError))
+        start(pool)
         with pytest.raises(RunError, match="no such adapter"):
-            crew.ask(partial(refuse, RunError))
-        assert run(crew, lambda toy: os.getpid()).result(60) == process
+            pool.call_any(partial(refuse, RunError))
+        assert run(pool, lambda toy: os.getpid()).result(60) == process
 
 
 def test_a_worker_that_dies_is_reported_and_replaced(caplog):
-    with toys(1, (1, 1)) as crew:
-        node, _ = start(crew)
-        first = run(crew, lambda toy: os.getpid()).result(60)
+    with toys(1, (1, 1)) as pool:
+        node, _ = start(pool)
+        first = run(pool, lambda toy: os.getpid()).result(60)
         psutil.Process(first).kill()
-        assert run(crew, lambda toy: os.getpid()).result(60) != first
+        assert run(pool, lambda toy: os.getpid()).result(60) != first
     assert f"A toy on node {node:.8} was lost, and is replaced" in caplog.text
 
 
+@pytest.mark.model
 def test_a_wrong_token_is_not_blamed_on_the_address(cluster, tiny_model, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "wrong")
     done = cli("code", tiny_model, "--address", cluster.address)
@@ -186,7 +195,7 @@ def test_a_wrong_token_is_not_blamed_on_the_address(cluster, tiny_model, monkeyp
 
 @pytest.fixture
 def short_stalls(monkeypatch):
-    monkeypatch.setattr(stalls, "STALL_SECONDS", STALL_SECONDS)
+    monkeypatch.setattr(health, "STALL_SECONDS", STALL_SECONDS)
 
 
 def hang_once(marker, toy=None):
@@ -205,24 +214,26 @@ def hung_processes(marker):
 
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_a_hung_worker_is_ended_with_its_children_and_its_work_moves(short_stalls, tmp_path, is_frozen):
-    with toys(1, (1, 1)) as crew:
-        start(crew)
-        orders = [run(crew, partial(hang_once, tmp_path / "hung")) for _ in range(30)]
+    with toys(1, (1, 1)) as pool:
+        start(pool)
+        futures = [run(pool, partial(hang_once, tmp_path / "hung")) for _ in range(30)]
         processes = hung_processes(tmp_path / "hung")
-        for process in processes if is_frozen else ():
-            process.suspend()
-        assert processes[0].pid not in {order.result(120) for order in orders}
+        if is_frozen:
+            for process in processes:
+                process.suspend()
+        assert processes[0].pid not in {future.result(120) for future in futures}
         assert not survivors(processes, 30)
 
 
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_a_load_that_hangs_is_tried_elsewhere(short_stalls, tmp_path, monkeypatch, is_frozen):
-    monkeypatch.setattr(stalls, "_IDLE_LOAD_FACTOR", 1000 if is_frozen else 2)
-    with toys(1, (1, 1)) as crew, ThreadPoolExecutor(1) as pool:
-        answer = pool.submit(crew.ask, partial(hang_once, tmp_path / "hung"))
+    monkeypatch.setattr(health, "_LOADING_NO_PROGRESS_FACTOR", 1000 if is_frozen else 2)
+    with toys(1, (1, 1)) as pool, ThreadPoolExecutor(1) as executor:
+        answer = executor.submit(pool.call_any, partial(hang_once, tmp_path / "hung"))
         processes = hung_processes(tmp_path / "hung")
-        for process in processes if is_frozen else ():
-            process.suspend()
+        if is_frozen:
+            for process in processes:
+                process.suspend()
         assert answer.result(120) != processes[0].pid and not survivors(processes, 30)
 
 
@@ -246,50 +257,52 @@ def test_long_generations_slow_downloads_and_those_who_wait_for_them_are_no_hang
             time.sleep(1)
         return "whole"
 
-    monkeypatch.setattr(stalls, "_IDLE_LOAD_FACTOR", 2)
-    with toys(1, (2, 2)) as crew:
-        crew.expect(None)
-        start(crew, download)
-        assert run(crew, generate).result(120) == "whole"
+    monkeypatch.setattr(health, "_LOADING_NO_PROGRESS_FACTOR", 2)
+    with toys(1, (2, 2)) as pool:
+        pool.scale_for(None)
+        start(pool, download)
+        assert run(pool, generate).result(120) == "whole"
     assert not caplog.records
 
 
-def processes_of(crew):
-    actor = psutil.Process(crew.ask(lambda worker: os.getpid()))
+def processes_of(pool):
+    actor = psutil.Process(pool.call_any(lambda worker: os.getpid()))
     return [actor, *actor.children(recursive=True)]
 
 
 @pytest.mark.parametrize("first_frozen", [0, 1], ids=["the actor", "only its jails"])
 def test_a_frozen_sandbox_is_ended_with_its_jails(short_stalls, first_frozen):
-    with closing(SandboxPool(Resources.now(), Limits(cpu_seconds=1), 1, (1, 1))) as crew:
-        assert grade(crew, RIGHT).passed
-        processes = processes_of(crew)
+    with closing(SandboxPool(Resources.now(), Limits(cpu_seconds=1), 1, (1, 1))) as pool:
+        assert grade(pool, RIGHT).passed
+        processes = processes_of(pool)
         for process in processes[first_frozen:]:
             process.suspend()
-        assert grade(crew, RIGHT).passed and len(processes) > 1 and not survivors(processes, 30)
+        assert grade(pool, RIGHT).passed and len(processes) > 1 and not survivors(processes, 30)
 
 
 def test_a_slow_sample_is_no_hang(short_stalls, caplog):
-    with closing(SandboxPool(Resources.now(), Limits(cpu_seconds=8), 1, (1, 1))) as crew:
-        verdict = crew.submit(Program(ADD_PROBLEM, f"import time\ntime.sleep(6)\n{RIGHT}", "solution"))
+    with closing(SandboxPool(Resources.now(), Limits(cpu_seconds=8), 1, (1, 1))) as pool:
+        verdict = pool.submit(Program(ADD_PROBLEM, f"import time\ntime.sleep(6)\n{RIGHT}", "solution"))
         assert verdict.result(120).passed and not caplog.records
 
 
+@pytest.mark.model
 @pytest.mark.parametrize("engine", ["transformers", pytest.param("vllm", marks=pytest.mark.vllm)])
 def test_no_sample_is_lost_or_doubled_when_a_replica_is_frozen_in_mid_run(
     tiny_model, engine, monkeypatch, caplog
 ):
-    frozen, submit = [], replica_pool.ReplicaPool.submit
+    frozen = []
+    submit = replica_pool.ReplicaPool.submit
     submitted = iter(range(10_000))
 
-    def freeze_midway(crew, *given):
+    def freeze_midway(pool, *arguments):
         if next(submitted) == 250:
-            frozen.extend(processes_of(crew))  # vLLM's engine core among them
+            frozen.extend(processes_of(pool))  # vLLM's engine core among them
             for process in frozen:
                 process.suspend()
-            monkeypatch.setattr(stalls, "STALL_SECONDS", 10)
-            monkeypatch.setattr(stalls, "_SILENT_LOAD_FACTOR", 20)
-        return submit(crew, *given)
+            monkeypatch.setattr(health, "STALL_SECONDS", 10)
+            monkeypatch.setattr(health, "_LOADING_SILENCE_FACTOR", 20)
+        return submit(pool, *arguments)
 
     options = {"n": 400, "max_new_tokens": 4, "temperature": 1, "replicas": 1, "dtype": "float32"}
     options |= {"benchmark": write_lines("problems.jsonl", [ADD]), "engine": engine, "quiet": True}
@@ -310,16 +323,16 @@ def test_a_draining_node_finishes_what_it_has_begun_and_gets_no_more(cluster, tm
             time.sleep(0.05)
         return place()[0]
 
-    with toys(1, (1, 1)) as crew:
-        node, _ = start(crew)
-        begun = run(crew, wait_for_gate)
+    with toys(1, (1, 1)) as pool:
+        node, _ = start(pool)
+        begun = run(pool, wait_for_gate)
         wait_until(Path("begun").exists)
-        queued = [run(crew, lambda toy: place()[0]) for _ in range(30)]
+        queued = [run(pool, lambda toy: place()[0]) for _ in range(30)]
         gcs = ray._private.worker.global_worker.gcs_client
         assert gcs.drain_node(node, DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION, "a spot notice", 0)[0]
-        # The toy has been handed six tasks, which is its share of its capacity.
-        assert node not in {order.result(60) for order in queued[5:]}
+        # The toy has started six requests, which is RUNNING_SHARE of its capacity.
+        assert node not in {future.result(60) for future in queued[5:]}
         assert node not in {usable.id for usable in alive_nodes()}
         Path("gate").touch()
         assert begun.result(60) == node
-        wait_until(lambda: not next(found["Alive"] for found in ray.nodes() if found["NodeID"] == node))
+        wait_until(lambda: not next(entry["Alive"] for entry in ray.nodes() if entry["NodeID"] == node))

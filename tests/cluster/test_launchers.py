@@ -13,16 +13,16 @@ from pathlib import Path
 import pytest
 from support import ROOT, write_sweep
 
-pytestmark = pytest.mark.launcher
+pytestmark = [pytest.mark.launcher, pytest.mark.ray]
 
 
-def inside(shared, *command, **environment):
-    """Run one of the scripts in tests/launchers/, in a network of its own."""
+def run_isolated(shared, *command, **environment):
+    """Run one of the scripts in launchers/, in a network of its own."""
     tools = shared.parent / "tools"
     words = [
         tools / "loopback-only",
         sys.executable,
-        *(tools / own if own == "autoscaling-cluster" else own for own in command),
+        *(tools / word if word == "autoscaling-cluster" else word for word in command),
     ]
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     done = subprocess.run(
@@ -36,36 +36,41 @@ def script(name):
     return Path(__file__).with_name("launchers") / f"{name}.py"
 
 
+@pytest.mark.model
 def test_a_sweep_grows_an_empty_cluster_and_lets_it_go(shared, tiny_model):
     write_sweep([tiny_model], n=700)
-    found, printed = inside(shared, "autoscaling-cluster", sys.executable, script("watched"))
-    assert found == {"first": 0, "most": 2, "last": 0, "states": {"done": 3}} and "Waiting for" in printed
+    outcome, printed = run_isolated(shared, "autoscaling-cluster", sys.executable, script("watched"))
+    assert outcome == {"first": 0, "most": 2, "last": 0, "states": {"done": 3}} and "Waiting for" in printed
 
 
 def test_a_replica_that_cannot_start_asks_for_new_nodes_until_there_are_no_more(shared):
-    found, _ = inside(shared, "autoscaling-cluster", sys.executable, script("failing"))
-    assert found["gpus=1"] == ["no driver", 2]
-    assert found["gpus=0"] in (["no driver", 2], ["no driver", 3])  # an idle node may be replaced meanwhile
+    outcome, _ = run_isolated(shared, "autoscaling-cluster", sys.executable, script("failing"))
+    assert outcome["gpus=1"] == ["no driver", 2]
+    assert outcome["gpus=0"] in (["no driver", 2], ["no driver", 3])  # an idle node may be replaced meanwhile
 
 
 def test_a_fixed_kuberay_cluster_does_not_count_as_elastic(shared):
     kuberay = {"RAY_USAGE_STATS_KUBERAY_IN_USE": "1", "RAY_enable_autoscaler_v2": "1"}
     kuberay |= {"RAY_CLOUD_INSTANCE_ID": "head-pod", "RAY_NODE_TYPE_NAME": "headgroup"}
-    assert "do not fit" in inside(shared, script("fixed"), **kuberay)[0]
+    assert "do not fit" in run_isolated(shared, script("fixed"), **kuberay)[0]
 
 
+@pytest.mark.model
 def test_the_slurm_script_runs_a_sweep_that_needs_all_of_its_nodes(shared, tiny_model):
     write_sweep([tiny_model], n=2, replicas=2, gpus_per_replica=1, engine="transformers", out="run")
-    assert inside(shared, script("slurm"), ROOT / "examples" / "slurm.sh")[0] == {"done": 3}
+    assert run_isolated(shared, script("slurm"), ROOT / "examples" / "slurm.sh")[0] == {"done": 3}
 
 
+@pytest.mark.model
 def test_a_detached_sweep_takes_its_inputs_along(shared, tiny_model):
     write_sweep([tiny_model], n=2)
-    assert inside(shared, script("detached"), RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=os.urandom(16).hex())[
-        0
-    ] == {"done": 3}
+    states, _ = run_isolated(
+        shared, script("detached"), RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=os.urandom(16).hex()
+    )
+    assert states == {"done": 3}
 
 
+@pytest.mark.model
 def test_models_adapters_inputs_and_the_run_folder_may_be_on_s3(shared, tiny_model, save_adapter):
     if not shutil.which("weed"):
         pytest.skip("needs SeaweedFS")
@@ -85,8 +90,8 @@ def test_models_adapters_inputs_and_the_run_folder_may_be_on_s3(shared, tiny_mod
         "AWS_ENDPOINT_URL": "http://127.0.0.1:8333",
         "XDG_CACHE_HOME": os.path.abspath("cache"),
     }
-    found, printed = inside(shared, script("stored"), tiny_model, **keys)
-    assert found == {
+    outcome, printed = run_isolated(shared, script("stored"), tiny_model, **keys)
+    assert outcome == {
         "states": {"done": 6},
         "again": {"done": 6},
         "changed": {"done": 3, "waiting": 3},

@@ -11,9 +11,8 @@ from ray.job_submission import JobSubmissionClient
 
 import stagewise
 
-os.environ["RAY_TMPDIR"] = (
-    tempfile.mkdtemp()
-)  # or the job would look for the last head started on this machine
+# Otherwise the job would look for the last head that was started on this machine.
+os.environ["RAY_TMPDIR"] = tempfile.mkdtemp()
 url = "http://" + ray.init("local", include_dashboard=True, log_to_driver=False).dashboard_url
 job = stagewise.run("plan.yaml", detach=True, address=url, out=os.path.abspath("run")).details["job"]
 for file in Path().glob("*.jsonl"):

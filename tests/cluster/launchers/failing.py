@@ -9,11 +9,12 @@ import ray
 
 from stagewise import RunError
 from stagewise.cluster.actor_pool import ActorPool
+from stagewise.cluster.actor_scheduler import ActorScheduler
+from stagewise.cluster.pool_scaler import ALL_THAT_FIT
 from stagewise.cluster.resources import Resources
-from stagewise.cluster.staffing import ALL_THAT_FIT, Staffing
 
 ray.init(log_to_driver=False)
-found = {}
+outcomes = {}
 for gpus in 0, 1:
     log = os.path.abspath(f"nodes-{gpus}")
 
@@ -22,10 +23,11 @@ for gpus in 0, 1:
             print(ray.get_runtime_context().get_node_id(), file=file)
         raise RunError("no driver")
 
-    with closing(ActorPool("toy", fail, Staffing(Resources.now(bool(gpus)), ALL_THAT_FIT, gpus))) as crew:
+    scheduler = ActorScheduler(Resources.now(bool(gpus)), gpus)
+    with closing(ActorPool("toy", fail, scheduler, ALL_THAT_FIT)) as pool:
         try:
-            crew.ask(repr)
+            pool.call_any(repr)
         except RunError as error:
-            found[f"gpus={gpus}"] = str(error), len(set(Path(log).read_text().split()))
+            outcomes[f"gpus={gpus}"] = str(error), len(set(Path(log).read_text().split()))
 ray.shutdown()  # it prints what warnings it has left
-print(json.dumps(found))
+print(json.dumps(outcomes))

@@ -40,18 +40,18 @@ with subprocess.Popen(
             fs.copy_files(os.path.abspath(source), f"bucket/{target}", destination_filesystem=store)
         sweep = stagewise.run("plan.yaml", out="s3://bucket/run")
         print(sweep.notes)
-        found = {
+        outcome = {
             "states": sweep.details["states"],
             "again": stagewise.status("s3://bucket/run").details["states"],
         }
         with store.open_output_stream("bucket/adapter/adapter_model.safetensors") as stream:
             stream.write(b"other weights")
-        found["changed"] = stagewise.run("plan.yaml", out="s3://bucket/run", dry_run=True).details["states"]
-        found["samples"] = pyarrow.dataset.dataset("bucket/run/samples", filesystem=store).count_rows()
+        outcome["changed"] = stagewise.run("plan.yaml", out="s3://bucket/run", dry_run=True).details["states"]
+        outcome["samples"] = pyarrow.dataset.dataset("bucket/run/samples", filesystem=store).count_rows()
         for file in store.get_file_info(fs.FileSelector("bucket/run", recursive=True)):
             if file.is_file:
                 os.makedirs("copy", exist_ok=True)
                 fs.copy_files(file.path, os.path.abspath(f"copy/{file.base_name}"), source_filesystem=store)
-        print(json.dumps(found))
+        print(json.dumps(outcome))
     finally:
         server.kill()

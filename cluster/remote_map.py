@@ -1,0 +1,35 @@
+"""`map` with Ray tasks."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import ray
+
+from .faults import explained
+from .resources import Resources
+from .shipping import shipping
+
+# Enough tasks in flight to keep every CPU busy, and to make a cluster with no workers yet grow.
+_BASE_TASKS = 16
+_TASKS_PER_CPU = 4
+
+
+def remote_map[Input, Output](
+    function: Callable[[Input], Output], inputs: Iterable[Input]
+) -> Iterator[Output]:
+    """Yield the results in order. Ray itself retries a task whose worker is lost."""
+    resources = Resources.now()
+    resources.require_cpus()
+    max_in_flight = _BASE_TASKS + _TASKS_PER_CPU * sum(node.cpus for node in resources.nodes)
+    apply: Any = ray.remote(lambda function, argument: function(argument)).options(**shipping())
+    function_ref = ray.put(function)  # it may hold a large index, so it is sent only once
+    in_flight: deque[Any] = deque()
+    try:
+        for argument in inputs:
+            in_flight.append(apply.remote(function_ref, argument))
+            if len(in_flight) > max_in_flight:
+                yield ray.get(in_flight.popleft())
+        yield from ray.get(list(in_flight))
+    except ray.exceptions.RayError as error:
+        raise explained("worker", error) from None
