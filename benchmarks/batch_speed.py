@@ -10,7 +10,6 @@ import time
 from contextlib import closing
 from copy import deepcopy
 from random import Random
-from unittest.mock import patch
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -18,7 +17,10 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from stagewise.models.local.engines import transformers_engine
 from stagewise.schemas.generation import Sampling, Span, TokenRequest
 
-TEXTS, PLAIN_TEXTS, NEW_TOKENS, LONGEST = 128, 3, 64, 1024
+TEXTS = 128
+PLAIN_TEXTS = 3
+NEW_TOKENS = 64
+MAX_LENGTH = 1024
 SMALL = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 24, "num_attention_heads": 8}
 GROUPED = SMALL | {"num_key_value_heads": 2}
 MODELS = {
@@ -41,6 +43,16 @@ def rate(work, count: int) -> tuple[float, list]:
     return count / (time.perf_counter() - started), results
 
 
+def start_engine(model, dtype: str, device: str) -> transformers_engine.TransformersEngine:
+    """Start the engine on a copy of a model that is in memory, and in no folder."""
+    load_model = transformers_engine.load_model
+    transformers_engine.load_model = lambda *_: deepcopy(model)
+    try:
+        return transformers_engine.TransformersEngine("", dtype, device, MAX_LENGTH)
+    finally:
+        transformers_engine.load_model = load_model
+
+
 def compare(family: str, device: str, dtype: str) -> None:
     torch.manual_seed(0)
     with torch.device(device):
@@ -50,6 +62,7 @@ def compare(family: str, device: str, dtype: str) -> None:
     texts = [tuple(random.choices(range(5, 30000), k=random.randint(100, 700))) for _ in range(TEXTS + 1)]
 
     def first(count: int) -> list[tuple[int, ...]]:
+        """The warm-up gets a text of its own, so that the timed ones are in no cache."""
         return texts[-1:] if count == 1 else texts[:count]
 
     @torch.inference_mode()
@@ -72,22 +85,26 @@ def compare(family: str, device: str, dtype: str) -> None:
         requests = [
             TokenRequest(text, 0, sampling, frozenset(), lambda _: False, ()) for text in first(count)
         ]
-        return [future.result() for future in list(map(engine.submit, requests))]
+        futures = [engine.submit(request) for request in requests]
+        return [future.result() for future in futures]
 
     def score(count: int) -> list:
-        return [future.result().logprobs for future in engine.score([Span(text, 1) for text in first(count)])]
+        futures = engine.loglikelihood([Span(text, 1) for text in first(count)])
+        return [future.result().logprobs for future in futures]
 
     plain_generated, plain_tokens = rate(plain_generate, PLAIN_TEXTS)
     plain_scored, plain_scores = rate(plain_score, 8 * PLAIN_TEXTS)
-    with patch.object(transformers_engine, "load_model", lambda *_: deepcopy(plain)):
-        engine = transformers_engine.TransformersEngine("", dtype, device, LONGEST)
+    engine = start_engine(plain, dtype, device)
     with closing(engine):
         scored, scores = rate(score, TEXTS)
         generated, tokens = rate(generate, TEXTS)
     errors = torch.cat(
-        [torch.tensor(a) - torch.tensor(b) for a, b in zip(scores, plain_scores, strict=False)]
+        [
+            torch.tensor(ours) - torch.tensor(theirs)
+            for ours, theirs in zip(scores, plain_scores, strict=False)
+        ]
     )
-    same = sum(a == b for a, b in zip(tokens, plain_tokens, strict=False))
+    same = sum(ours == theirs for ours, theirs in zip(tokens, plain_tokens, strict=False))
     print(
         f"{family} ({plain.num_parameters() / 1e9:.1f}B, {dtype}, {type(engine._batch).__name__}): "
         f"{generated * NEW_TOKENS:.0f} new tokens/s against {plain_generated * NEW_TOKENS:.0f}, "

@@ -15,18 +15,28 @@ def main() -> None:
     parser.add_argument("-n", type=int, default=16)
     parser.add_argument("--temperature", type=float, default=0.8)
     parser.add_argument("--max-new-tokens", type=int, default=256)
-    given = parser.parse_args()
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         ours = timed(
             [
-                *(STAGEWISE, "code", given.model, "--engine", "transformers", "--dtype", "float32", "-k", 1),
-                *("--limit", given.problems, "-n", given.n, "--temperature", given.temperature),
-                *("--max-new-tokens", given.max_new_tokens, "--out", folder / "run", "--quiet"),
+                *(
+                    STAGEWISE,
+                    "code",
+                    options.model,
+                    "--engine",
+                    "transformers",
+                    "--dtype",
+                    "float32",
+                    "-k",
+                    1,
+                ),
+                *("--limit", options.problems, "-n", options.n, "--temperature", options.temperature),
+                *("--max-new-tokens", options.max_new_tokens, "--out", folder / "run", "--quiet"),
             ]
         )
         print(f"stagewise code: {ours.seconds:.1f} s\n{ours.output}", flush=True)
-        settings = given.model, given.problems, given.n, given.temperature, given.max_new_tokens
+        settings = options.model, options.problems, options.n, options.temperature, options.max_new_tokens
         sampling = timed([sys.executable, Path(__file__).with_name("plain_generate.py"), *settings, folder])
         peer = forking(STAGEWISE.with_name("evaluate_functional_correctness"))
         testing = timed(

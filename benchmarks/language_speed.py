@@ -16,7 +16,8 @@ from typing import Any
 
 from common import DATA, STAGEWISE, Timing, read_lines, save_tiny_model, timed, write_lines
 
-MMLU, ARC = DATA.parent / "benchmarks" / "mmlu", DATA.parent / "benchmarks" / "arc" / "ARC-Easy-Dev.jsonl"
+MMLU = DATA.parent / "benchmarks" / "mmlu"
+ARC = DATA.parent / "benchmarks" / "arc" / "ARC-Easy-Dev.jsonl"
 TEXT = DATA.parent / "text"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
 VLLM = "enforce_eager=True,max_model_len=1024,kv_cache_memory_bytes=4294967296,generation_config=vllm"
@@ -34,26 +35,27 @@ def lm_eval(
 ) -> Timing:
     files = {split: str(write_lines(folder / f"{split}.jsonl", rows)) for split, rows in splits.items()}
     task |= {
-        "task": "own",
+        "task": "local_task",
         "dataset_path": "json",
         "dataset_kwargs": {"data_files": files},
         "test_split": "test",
     }
-    (folder / "own.yaml").write_text(json.dumps(task))
-    return timed([peers / "bin" / "lm_eval", "--tasks", folder / "own.yaml", *options], OFFLINE)
+    (folder / "local_task.yaml").write_text(json.dumps(task))
+    return timed([peers / "bin" / "lm_eval", "--tasks", folder / "local_task.yaml", *options], OFFLINE)
 
 
 def with_transformers(batch_size: int) -> list[object]:
     return ["--model_args", "pretrained=gpt2,dtype=float32", "--device", "cpu", "--batch_size", batch_size]
 
 
-def report(name: str, own: Timing, value: float, peers: dict[str, Timing]) -> None:
-    print(f"{name}: Stagewise {own.seconds:.1f} s, score {value:.4f}")
+def report(name: str, our_timing: Timing, value: float, peers: dict[str, Timing]) -> None:
+    print(f"{name}: Stagewise {our_timing.seconds:.1f} s, score {value:.4f}")
     for peer, timing in peers.items():
         scores = [line for line in timing.output.splitlines() if "|acc " in line or "|bits_per" in line]
+        last_line = (scores or timing.output.splitlines())[-1]
         print(
-            f"    {peer}: {timing.seconds:.1f} s, {timing.seconds / own.seconds:.2f}x; "
-            f"{''.join((scores or timing.output.splitlines())[-1].split())}",
+            f"    {peer}: {timing.seconds:.1f} s, {timing.seconds / our_timing.seconds:.2f}x; "
+            f"{''.join(last_line.split())}",
             flush=True,
         )
 
@@ -74,10 +76,15 @@ def _management(folder: Path, peers: Path, engine: str, variants: dict[str, list
         "fewshot_config": {"sampler": "first_n"},
         "num_fewshot": 5,
     }
-    file, splits = MMLU / "test" / "management_test.csv", {split: rows(split) for split in ("dev", "test")}
-    own, result = ours("bench", file, "--shots", 5, "--shots-from", MMLU / "dev", "--engine", engine)
-    found = {name: lm_eval(folder, peers, splits, task, *options) for name, options in variants.items()}
-    report(f"5-shot MMLU management, {engine}", own, result["metrics"]["accuracy"]["value"], found)
+    file = MMLU / "test" / "management_test.csv"
+    splits = {split: rows(split) for split in ("dev", "test")}
+    our_timing, result = ours("bench", file, "--shots", 5, "--shots-from", MMLU / "dev", "--engine", engine)
+    peer_timings = {
+        name: lm_eval(folder, peers, splits, task, *options) for name, options in variants.items()
+    }
+    report(
+        f"5-shot MMLU management, {engine}", our_timing, result["metrics"]["accuracy"]["value"], peer_timings
+    )
 
 
 def mmlu(folder: Path, peers: Path) -> None:
@@ -97,43 +104,44 @@ def vllm(folder: Path, peers: Path) -> None:
 
 
 def arc(folder: Path, peers: Path) -> None:
-    rows = [
-        {
-            "q": row["question"]["stem"],
-            "c": [c["text"] for c in options],
-            "gold": labels.index(row["answerKey"]),
-        }
-        for row in read_lines(ARC)[:200]
-        for options in [row["question"]["choices"]]
-        for labels in [[choice["label"] for choice in options]]
-    ]
+    rows = []
+    for row in read_lines(ARC)[:200]:
+        choices = row["question"]["choices"]
+        labels = [choice["label"] for choice in choices]
+        texts = [choice["text"] for choice in choices]
+        rows.append({"q": row["question"]["stem"], "c": texts, "gold": labels.index(row["answerKey"])})
     task = {"output_type": "multiple_choice", "doc_to_text": "Question: {{q}}\nAnswer:", "doc_to_choice": "c"}
     task |= {"doc_to_target": "gold", "metric_list": [{"metric": "acc"}]}
-    own, result = ours("bench", ARC, "--limit", 200)
-    found = {
+    our_timing, result = ours("bench", ARC, "--limit", 200)
+    peer_timings = {
         f"lm-eval, batch {n}": lm_eval(folder, peers, {"test": rows}, task, *with_transformers(n))
         for n in (8, 32)
     }
-    report("200 ARC-Easy items", own, result["metrics"]["accuracy"]["value"], found)
+    report("200 ARC-Easy items", our_timing, result["metrics"]["accuracy"]["value"], peer_timings)
 
 
 def perplexity(folder: Path, peers: Path) -> None:
     rows = read_lines(TEXT / "c4_sample.jsonl")[:60]
     corpus = write_lines(folder / "corpus.jsonl", rows)
-    own, result = ours("perplexity", corpus)
+    our_timing, result = ours("perplexity", corpus)
     task = {"output_type": "loglikelihood_rolling", "doc_to_text": "", "doc_to_target": "text"}
     task |= {"metric_list": [{"metric": "bits_per_byte"}]}
-    found = {
+    peer_timings = {
         "lm-eval, batch 1": lm_eval(folder, peers, {"test": rows}, task, *with_transformers(1)),
         "padded batches of 8": timed(
             [sys.executable, Path(__file__).with_name("padded_perplexity.py"), "gpt2", corpus, 8]
         ),
     }
-    report(f"{result['tokens']} tokens of C4", own, result["metrics"]["bits_per_byte"]["value"], found)
+    report(
+        f"{result['tokens']} tokens of C4",
+        our_timing,
+        result["metrics"]["bits_per_byte"]["value"],
+        peer_timings,
+    )
 
 
 def share(folder: Path, peers: Path) -> None:
-    """The engine's arithmetic a second, without start-up, over the best that a square product reaches."""
+    """The engine's FLOP/s, without start-up, as a share of the best that a square matrix product reaches."""
     import torch
 
     from stagewise.models.local.engines.transformers_engine import TransformersEngine
@@ -141,7 +149,9 @@ def share(folder: Path, peers: Path) -> None:
     from stagewise.schemas.requests import PerplexityRequest, Windows
     from stagewise.storage import checkpoints
 
-    checkpoint, square, best = checkpoints.find("gpt2"), torch.randn(2048, 2048), 0.0
+    checkpoint = checkpoints.find("gpt2")
+    square = torch.randn(2048, 2048)
+    best = 0.0
     packed = torch.ops.mkldnn._reorder_linear_weight(square, 2048)
     for product in [
         lambda: square @ square,
@@ -150,15 +160,18 @@ def share(folder: Path, peers: Path) -> None:
         started = time.perf_counter()
         product()
         best = max(best, 2 * 2048**3 / (time.perf_counter() - started))
-    framing, windows = Framing(checkpoint), Windows(1024, 1024, bos=True)
+    framing = Framing(checkpoint)
+    windows = Windows(1024, 1024, bos=True)
     texts = [row["text"] for row in read_lines(TEXT / "c4_sample.jsonl")[100:140]]
     spans = [span for text in texts for span in framing.spans(PerplexityRequest(text, windows))[0]]
     engine = TransformersEngine(checkpoints.fetch(checkpoint, weights=True), "float32", "cpu", 1024)
     started = time.perf_counter()
-    scored = sum(len(future.result().logprobs) for future in engine.score(spans))
-    seconds, config = time.perf_counter() - started, framing.config
+    scored = sum(len(future.result().logprobs) for future in engine.loglikelihood(spans))
+    seconds = time.perf_counter() - started
+    config = framing.config
     engine.close()
     lengths = [len(span.tokens) - 1 for span in spans]
+    # Per layer and token, the matrix products take 24 d^2 operations, and causal attention 2 d n on average.
     layers = config.n_layer * config.n_embd * sum(24 * config.n_embd * n + 2 * n * n for n in lengths)
     rate = (layers + 2 * config.n_embd * config.vocab_size * scored) / seconds
     print(f"{scored / seconds:.0f} tokens/s, {rate / 1e9:.0f} of {best / 1e9:.0f} GFLOP/s: {rate / best:.0%}")
@@ -170,11 +183,13 @@ def memory(folder: Path, peers: Path) -> None:
     script += "print([line for line in open('/proc/self/status') if 'VmHWM' in line][0].split()[1])"
     for count in (1_000, 10_000):
         texts = enumerate(islice(cycle(read_lines(TEXT / "c4_sample.jsonl")), count))
-        corpus = write_lines(folder / "corpus.jsonl", ({"text": f"{at} {row['text']}"} for at, row in texts))
+        corpus = write_lines(
+            folder / "corpus.jsonl", ({"text": f"{index} {row['text']}"} for index, row in texts)
+        )
         timing = timed([sys.executable, "-c", script, folder / "tiny", corpus, folder / f"run-{count}"])
         peak = int(timing.output.split()[-1]) / 1024
         print(
-            f"{corpus.stat().st_size >> 20} MB, {count} documents: the driver peaks at {peak:.0f} MB",
+            f"{corpus.stat().st_size >> 20} MB, {count} documents: the driver peaks index {peak:.0f} MB",
             flush=True,
         )
 
@@ -199,10 +214,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peers", type=Path, help="The virtual environment of lm-eval.")
     parser.add_argument("--only", choices=parts, nargs="+")
-    given = parser.parse_args()
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for name in given.only or list(parts)[:-1]:
-            parts[name](Path(folder), given.peers.resolve())
+        for name in options.only or [name for name in parts if name != "vllm"]:
+            parts[name](Path(folder), options.peers.resolve())
 
 
 if __name__ == "__main__":

@@ -30,7 +30,8 @@ def main(name: str, count: str, n: str, temperature: str, max_new_tokens: str, f
     torch.manual_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(name)
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    problems, samples = list(read_problems().values())[: int(count)], []
+    problems = list(read_problems().values())[: int(count)]
+    samples = []
     for problem in problems:
         inputs = tokenizer(problem["prompt"].rstrip("\n"), return_tensors="pt")
         outputs = model.generate(

@@ -10,6 +10,7 @@ import argparse
 import gc
 import heapq
 import json
+import math
 import os
 import random
 import resource
@@ -27,14 +28,16 @@ import stagewise
 from stagewise.schemas.generation import Sample
 from stagewise.schemas.grading import Verdict
 
-ROWS, PROBLEMS = 256, 164
+ROWS = 256  # samples that a replica runs at a time
+PROBLEMS = 164  # in HumanEval
 
 
 class Promise:
     """The least that an actor needs of a future, since the simulations share the driver's cores."""
 
     def __init__(self, answer=None):
-        self.answer, self.callback = answer, None
+        self.answer = answer
+        self.callback = None
 
     def add_done_callback(self, callback):
         self.callback = callback
@@ -51,17 +54,21 @@ class Promise:
 class SimulatedReplica:
     capacity = 2 * ROWS
 
-    def __init__(self, seconds, logs, replicas, *given):
-        self.seconds, self.logs, self.replicas = seconds, Path(logs), replicas
-        self.waiting, self.running, self.history = deque(), [], []
+    def __init__(self, seconds, logs, replicas, *arguments):
+        self.seconds = seconds
+        self.logs = Path(logs)
+        self.replicas = replicas
+        self.waiting = deque()
+        self.running = []  # a heap of (finishing time, seed, future)
+        self.history = []  # of (time, share of the rows in use, samples finished)
 
-    def settle(self, checkpoint, asked):
-        return replace(asked, engine="simulated", chat=False, window=4096)
+    def settle(self, checkpoint, requested):
+        return replace(requested, engine="simulated", chat=False, window=4096)
 
-    def measure(self, *given):
+    def measure(self, *arguments):
         return 512, 1
 
-    def load(self, *given):
+    def load(self, *arguments):
         (self.logs / f"{os.getpid()}.up").touch()
         while len(list(self.logs.glob("*.up"))) < self.replicas:  # so that none starts while others import
             time.sleep(1)
@@ -69,25 +76,25 @@ class SimulatedReplica:
         threading.Thread(target=self.serve, daemon=True).start()
         return self.capacity, {}
 
-    def submit(self, given):
-        self.waiting.append((given[1].seed, future := Promise()))
+    def submit(self, checkpoint_and_request):
+        _, request = checkpoint_and_request
+        future = Promise()
+        self.waiting.append((request.seed, future))
         return future
 
     def serve(self):
         while True:
-            now, made = time.time(), 0
+            now = time.time()
+            finished = 0
             while self.running and self.running[0][0] <= now:
                 _, seed, future = heapq.heappop(self.running)
-                future.answer, made = (
-                    Sample(f"    return {seed}\n" + "    # filler\n" * 25, 80, False),
-                    made + 1,
-                )
+                future.answer = Sample(f"    return {seed}\n" + "    # filler\n" * 25, 80, False)
                 future.callback(future)
+                finished += 1
             while self.waiting and len(self.running) < ROWS:
-                heapq.heappush(
-                    self.running, (now + self.seconds * random.uniform(0.5, 1.5), *self.waiting.popleft())
-                )
-            self.history.append((now, len(self.running) / ROWS, made))
+                seed, future = self.waiting.popleft()
+                heapq.heappush(self.running, (now + self.seconds * random.uniform(0.5, 1.5), seed, future))
+            self.history.append((now, len(self.running) / ROWS, finished))
             time.sleep(0.1)
 
     def close(self):
@@ -95,9 +102,10 @@ class SimulatedReplica:
 
 
 class SimulatedSandbox:
-    capacity, layers = 2048, ("simulated",)
+    capacity = 2048
+    layers = ("simulated",)
 
-    def __init__(self, *given):
+    def __init__(self, *arguments):
         pass
 
     def submit(self, program):
@@ -112,8 +120,7 @@ def one_run(samples, replicas, rate):
     import pyarrow.dataset
     import ray
 
-    from stagewise.cluster import replica_pool, shipping
-    from stagewise.cluster import sandbox_pool as sandbox_pool
+    from stagewise.cluster import replica_pool, sandbox_pool, shipping
     from stagewise.cluster.startup import staying_local
 
     with tempfile.TemporaryDirectory() as folder:
@@ -122,11 +129,12 @@ def one_run(samples, replicas, rate):
         for name in ("config.json", "model.safetensors"):
             Path("model", name).touch()
         seconds = ROWS * replicas / rate
-        replica_pool.Replica = lambda *given: SimulatedReplica(seconds, folder, replicas, *given)
-        sandbox_pool._node_sandbox, shipping.embedded = SimulatedSandbox, True
+        replica_pool.Replica = lambda *arguments: SimulatedReplica(seconds, folder, replicas, *arguments)
+        sandbox_pool._node_sandbox = SimulatedSandbox
+        shipping.embedded = True
         plan = {"models": "./model", "replicas": replicas, "sandboxes": 4, "out": "run"}
         Path("plan.yaml").write_text(
-            json.dumps(plan | {"evaluations": {"code": {"n": -(-samples // PROBLEMS)}}})
+            json.dumps(plan | {"evaluations": {"code": {"n": math.ceil(samples / PROBLEMS)}}})
         )
         with staying_local():
             ray.init("local", num_cpus=10, num_gpus=replicas, include_dashboard=False, log_to_driver=False)
@@ -140,16 +148,17 @@ def one_run(samples, replicas, rate):
             f"{os.path.getsize('run/report.html'):,} bytes"
         )
         history = np.concatenate([json.loads(path.read_text()) for path in Path().glob("*.json")])
-        first, last = history[history[:, 1] > 0, 0].min(), history[history[:, 1] > 0, 0].max()
+        times, busy_shares, finished_counts = history.T
+        busy_times = times[busy_shares > 0]
+        first, last = busy_times.min(), busy_times.max()
         # The first and the last batch are a ramp, whatever the driver does.
         start, end = first + 1.5 * seconds, last - 2 * seconds
-        steady = history[(history[:, 0] > start) & (history[:, 0] < end)]
+        is_steady = (times > start) & (times < end)
         rows = pyarrow.dataset.dataset("run/verdicts").count_rows()
-    pace = (
-        f"{steady[:, 2].sum() / (end - start):,.0f}/s and {steady[:, 1].mean():.1%} busy"
-        if end > start
-        else "none"
-    )
+    pace = "none"
+    if end > start:
+        steady_rate = finished_counts[is_steady].sum() / (end - start)
+        pace = f"{steady_rate:,.0f}/s and {busy_shares[is_steady].mean():.1%} busy"
     print(
         f"SIMULATED, {rows:,} samples on {replicas} replicas: steady {pace}; {rows / (last - first):,.0f}/s "
         f"with the ramps; {ended - last:.0f} s more to test and score; driver {peak:.0f} MB"
@@ -164,10 +173,10 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if "," not in options.samples:
         one_run(int(options.samples), options.replicas, options.rate)
-    for count in options.samples.split(",") if "," in options.samples else ():
-        others = ("--replicas", options.replicas, "--rate", options.rate)
-        print(
-            *timed([sys.executable, __file__, "--samples", count, *others]).output.splitlines()[-2:],
-            sep="\n",
-            flush=True,
-        )
+    else:
+        for count in options.samples.split(
+            ","
+        ):  # a process for every run, so that its peak memory is its own
+            others = ("--replicas", options.replicas, "--rate", options.rate)
+            output = timed([sys.executable, __file__, "--samples", count, *others]).output
+            print(*output.splitlines()[-2:], sep="\n", flush=True)

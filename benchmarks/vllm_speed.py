@@ -30,14 +30,15 @@ def replica(model: str, prompts: list[Prompt], seeds: list[int], n: int) -> floa
         model=model, replicas=1, engine="vllm", dtype="float32", out=mkdtemp(), quiet=True
     )
     with open_model(settings.model_options(chat=False), settings.run_options) as replica_model:
-        draws = [
+        requests = [
             SampleRequest(prompt, SAMPLING, seed + i)
             for prompt, seed in zip(prompts, seeds, strict=True)
             for i in range(n)
         ]
-        crew = replica_model.load(draws, len(draws))
+        replicas = replica_model.load(requests, len(requests))
         started = time.perf_counter()
-        tokens = sum(future.result().tokens for future in [crew.submit(draw) for draw in draws])
+        futures = [replicas.submit(request) for request in requests]
+        tokens = sum(future.result().tokens for future in futures)
         return tokens / (time.perf_counter() - started)
 
 
@@ -62,9 +63,8 @@ def bare(model: str, prompts: list[Prompt], seeds: list[int], n: int) -> float:
     ]
     started = time.perf_counter()
     replies = engine.generate([{"prompt_token_ids": ids} for ids in inputs], parameters, use_tqdm=False)
-    return sum(len(output.token_ids) for reply in replies for output in reply.outputs) / (
-        time.perf_counter() - started
-    )
+    tokens = sum(len(output.token_ids) for reply in replies for output in reply.outputs)
+    return tokens / (time.perf_counter() - started)
 
 
 def main() -> None:
@@ -74,18 +74,17 @@ def main() -> None:
     parser.add_argument("-n", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--side", choices=("replica", "bare"), help="Run one side once.")
-    given = parser.parse_args()
-    if given.side:
-        problems = Benchmark("humaneval", *read_benchmark("humaneval", "utf-8")).problems[: given.problems]
+    options = parser.parse_args()
+    if options.side:
+        problems = Benchmark("humaneval", *read_benchmark("humaneval", "utf-8")).problems[: options.problems]
         prompts = [prompt_for(problem, [], chat=False) for problem in problems]
         # vLLM seeds sample i with seed + i, so both sides draw the same samples.
-        seeds = [given.n * at for at in range(len(prompts))]
-        print(
-            "tokens/s:", (replica if given.side == "replica" else bare)(given.model, prompts, seeds, given.n)
-        )
+        seeds = [options.n * index for index in range(len(prompts))]
+        measure = replica if options.side == "replica" else bare
+        print("tokens/s:", measure(options.model, prompts, seeds, options.n))
         return
     rates: dict[str, list[float]] = {"replica": [], "bare": []}
-    for side in [*rates] * given.rounds:
+    for side in [*rates] * options.rounds:
         output = timed([sys.executable, *sys.argv, "--side", side]).output
         rates[side].append(float(output.partition("tokens/s:")[2].split()[0]))
         print(f"{side}: {rates[side][-1]:.1f} tokens/s", flush=True)

@@ -12,12 +12,14 @@ NOT_FINITE = "the model's scores are not finite; its weights are broken, or try 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A model or a LoRA adapter, and where its files are."""
+
     source: str  # a hub name, the absolute path of a folder, or a URI
     identity: str  # the hub's commit, or a hash of the folder's files
     local: bool
     base: Checkpoint | None = None  # if this is a LoRA adapter
-    rank: int = 0
-    targets: frozenset[str] = frozenset()  # the last parts of its modules' names, if its config lists them
+    rank: int = 0  # an adapter's LoRA rank
+    targets: frozenset[str] = frozenset()  # the modules that an adapter's config lists, such as "q_proj"
     trust_remote_code: bool = False  # it comes with code, and the user lets that run
 
 
@@ -68,36 +70,36 @@ class Sample(NamedTuple):
 
 
 class TokenRequest(NamedTuple):
-    """A draw as an engine sees it."""
+    """A `SampleRequest` as an engine sees it, in token ids."""
 
     prompt: tuple[int, ...]
     seed: int
     sampling: Sampling
     end_tokens: frozenset[int]
-    # An engine may stop once the new tokens hold a whole answer; the final cut is made above it.
+    # Whether the new tokens hold a whole answer, so that the engine may stop. The tokenizer cuts the text.
     has_ended: Callable[[list[int]], bool]
-    stop_hints: tuple[str, ...]  # for an engine that cannot ask after every token: where to ask
-    adapter: str = ""  # its folder
+    stop_hints: tuple[str, ...]  # where to call `has_ended`, if an engine cannot after every token
+    adapter: str = ""  # the folder of a LoRA adapter
 
 
 class Span(NamedTuple):
-    """Tokens to score from `start` on, which is at least 1. The last token is never run."""
+    """Asks for the log-probabilities of `tokens[start:]`. The model runs all tokens but the last."""
 
     tokens: tuple[int, ...]
-    start: int
-    el2n: bool = False
+    start: int  # at least 1, since nothing predicts the first token
+    el2n: bool = False  # also compute `Likelihood.el2n`
     adapter: str = ""
 
 
 class Likelihood(NamedTuple):
-    logprobs: list[float]  # of each scored token
-    greedy: bool  # each was the likeliest
+    logprobs: list[float]  # one per token from the span's start
+    greedy: bool  # whether all of them were the likeliest token
     el2n: float = 0.0  # if asked, the sum of the L2 distances of the predictions from the true tokens
 
 
 @dataclass(frozen=True)
 class Placement:
-    """What an engine is given to run on."""
+    """The GPUs and CPU threads of one replica or trial."""
 
     gpus: float  # below 1, it shares one
     threads: int
@@ -106,21 +108,21 @@ class Placement:
 
 @dataclass(frozen=True)
 class Needs:
-    """What an engine must be ready for."""
+    """What an engine must be started with, to serve the requests that will come."""
 
-    longest: int  # tokens in a sequence
-    rank: int = 0  # of any LoRA adapter
-    targets: frozenset[str] = frozenset()
-    embeds: bool = False
+    longest: int  # the most tokens in one sequence
+    rank: int = 0  # the highest of any LoRA adapter
+    targets: frozenset[str] = frozenset()  # the modules that any adapter changes
+    embeds: bool = False  # it computes embeddings instead of tokens
     sole_adapter: Checkpoint | None = None  # one that cannot be switched off, so the engine serves no other
 
     def covering(self, other: Checkpoint | Needs) -> Needs:
-        """Be ready for these adapters too."""
+        """Return these needs, widened to serve the other's adapters too."""
         return replace(self, rank=max(self.rank, other.rank), targets=self.targets | other.targets)
 
 
 class Engine(Worker[TokenRequest, list[int]], Protocol):
-    """Answers a request with the new tokens, the end token among them if one came."""
+    """`submit` gives a request's new tokens, including the end token if the model wrote one."""
 
-    def score(self, spans: Sequence[Span]) -> list[Future[Likelihood]]:
-        """Spans that come together have one adapter, and may share work."""
+    def loglikelihood(self, spans: Sequence[Span]) -> list[Future[Likelihood]]:
+        """All spans of one call have the same adapter. The engine may share work among them."""

@@ -1,4 +1,4 @@
-"""The one shape of everything that does work: an engine, a replica, a sandbox, or many of them on Ray."""
+"""The interface that an engine, a replica, a sandbox and a pool of Ray actors have in common."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
@@ -6,20 +6,20 @@ from typing import Any, Protocol
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]  # `map`, perhaps in parallel
 
 
-class Promise[Answer](Protocol):
-    """As much of a `Future` as those who submit work need."""
+class Promise[Response](Protocol):
+    """The part of a `Future` that the callers of `Worker.submit` use."""
 
     def add_done_callback(self, callback: Callable[[Any], object], /) -> None: ...
 
-    def result(self) -> Answer: ...
+    def result(self) -> Response: ...
 
 
-class Worker[Request, Answer](Protocol):
+class Worker[Request, Response](Protocol):
     @property
     def capacity(self) -> int:
-        """How many tasks in flight keep it busy."""
+        """How many requests in flight keep it busy."""
 
-    def submit(self, task: Request, /) -> Promise[Answer]: ...
+    def submit(self, request: Request, /) -> Promise[Response]: ...
 
     def close(self) -> None:
-        """Stop at once. Tasks in flight may never be answered."""
+        """Stop at once. Requests in flight may never be answered."""

@@ -62,22 +62,22 @@ RECURRENT = {
     "minimax": HYBRID | EXPERTS | {"block_size": 4},
     "recurrent_gemma": GROUPED | {"block_types": ["recurrent", "attention"], "attention_window_size": 5},
 }
-OWN_ATTENTION = {
+UNSUPPORTED_ATTENTION = {
     "bloom": {},
     "mpt": {},
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 5},
     "deepseek_v32": LATENT | {"index_topk": 8, "index_n_heads": 32, "index_head_dim": 16},
 }
-# For each, its text's options and its tower's.
+# The options of the text model, and those of the vision tower.
 VISION = {
     "qwen2_vl": (M_ROPE, {"depth": 1, "embed_dim": 32, "hidden_size": 32, "num_heads": 2}),
     "qwen2_5_vl": (M_ROPE, TOWER),
     "glm4v": (M_ROPE, TOWER),
     "gemma3": (SLIDING, SIZES | {"intermediate_size": 32, "image_size": 32}),
 }
-# One has no argument for positions, and the other's cache cannot hold more than one row.
+# BART has no argument for positions, and RWKV's cache cannot hold more than one row.
 UNBATCHED = {"bart": {"decoder_layers": 2, "decoder_attention_heads": 4, "decoder_ffn_dim": 32}, "rwkv": {}}
-TEXT = ATTENTION | RECURRENT | OWN_ATTENTION | UNBATCHED
+TEXT = ATTENTION | RECURRENT | UNSUPPORTED_ATTENTION | UNBATCHED
 
 
 def build(family, **options):

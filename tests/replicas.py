@@ -55,18 +55,20 @@ def unloaded_replica(checkpoint, placement=ON_CPU):
 
 
 @contextmanager
-def answering(folder, engine, examples=(QUESTION,), **options):
-    """Yield a function that answers tasks together. Its `needs` are those that the replica found."""
+def loaded_replica(folder, engine, examples=(QUESTION,), **options):
+    """Yield a function that answers requests together. Its attributes are the `replica` and its `needs`."""
     checkpoint = checkpoints.find(str(folder), **options)
     with unloaded_replica(checkpoint) as replica:
         setup = replica.settle(checkpoint, Setup(engine, "float32", chat=False))
         needs, _ = replica.measure(checkpoint, setup, examples)
         replica.load(setup, needs)
 
-        def answer(*tasks):
-            return [future.result(300) for future in [replica.submit((checkpoint, task)) for task in tasks]]
+        def answer(*requests):
+            futures = [replica.submit((checkpoint, request)) for request in requests]
+            return [future.result(300) for future in futures]
 
-        answer.needs, answer.replica = needs, replica
+        answer.needs = needs
+        answer.replica = replica
         try:
             yield answer
         finally:
@@ -76,7 +78,8 @@ def answering(folder, engine, examples=(QUESTION,), **options):
 @torch.no_grad()
 def plain_scores(model, question=QUESTION, tokenizer=None):
     tokenizer = tokenizer or small_tokenizer()
-    text, totals = question.prompt().text, []
+    text = question.prompt().text
+    totals = []
     for continuation in question.continuations:
         tokens = torch.tensor([tokenizer.encode(text + continuation)])
         logprobs = model(tokens[:, :-1], use_cache=False).logits.log_softmax(-1)

@@ -17,18 +17,23 @@ from ...storage import checkpoints
 from .tokenizer import Tokenizer
 
 _WINDOW_FIELDS = ("max_position_embeddings", "max_seq_len", "seq_length", "max_sequence_length")
+_UNLIMITED_WINDOW = 1 << 30  # for a model that names none, such as Mamba
+_SPECIAL_TOKEN_MARGIN = 2  # tokens that a text may get beyond one per byte, such as BOS
 
 
 class Fitted(NamedTuple):
+    """A question, cut down to fit the window."""
+
     prompt: Prompt
-    spans: list[Span]
+    spans: list[Span]  # one per continuation
     length: int  # the tokens that the model runs before it answers
     dropped_shots: int
-    lost_bytes: int
+    lost_bytes: int  # cut from the start of the passage
 
 
 @contextmanager
 def loading(model: str) -> Iterator[None]:
+    """Turn the errors of loading a model's files into an `InputError` that names the model."""
     try:
         yield
     except (OSError, ValueError, KeyError, TypeError, ImportError, SafetensorError) as error:
@@ -39,84 +44,119 @@ def loading(model: str) -> Iterator[None]:
 
 
 def window_of(config: Any) -> int:
-    return next(filter(None, (getattr(config, name, None) for name in _WINDOW_FIELDS)), 1 << 30)
+    """Return the most tokens that the model can see at once."""
+    for name in _WINDOW_FIELDS:
+        window: int | None = getattr(config, name, None)
+        if window:
+            return window
+    return _UNLIMITED_WINDOW
 
 
 class Framing:
-    """All of a model but its weights."""
+    """A model's config, tokenizer and window. It needs no weights."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         base = checkpoint.base or checkpoint
-        folder = tokenizer_folder = checkpoints.fetch(base, weights=False)
-        if checkpoint.base:  # fine-tuning often adds a chat template
-            adapter = checkpoints.fetch(checkpoint, weights=False)
-            tokenizer_folder = adapter if os.path.exists(f"{adapter}/tokenizer_config.json") else folder
+        base_folder = checkpoints.fetch(base, weights=False)
+        tokenizer_folder = base_folder
+        if checkpoint.base:  # prefer an adapter's tokenizer, since fine-tuning often adds a chat template
+            adapter_folder = checkpoints.fetch(checkpoint, weights=False)
+            if os.path.exists(f"{adapter_folder}/tokenizer_config.json"):
+                tokenizer_folder = adapter_folder
         with loading(checkpoint.source):
-            self.config = AutoConfig.from_pretrained(folder, trust_remote_code=base.trust_remote_code)
-            runs_code = base.trust_remote_code or checkpoint.trust_remote_code
-            self.tokenizer = Tokenizer(tokenizer_folder, self.config.get_text_config(), runs_code)
+            self.config = AutoConfig.from_pretrained(base_folder, trust_remote_code=base.trust_remote_code)
+            trust_remote_code = base.trust_remote_code or checkpoint.trust_remote_code
+            self.tokenizer = Tokenizer(tokenizer_folder, self.config.get_text_config(), trust_remote_code)
         self.window = window_of(self.config.get_text_config())
-        self._document = lru_cache(maxsize=1)(self.tokenizer.document)  # a long one comes once for each part
+        # A long document arrives once for every part of it.
+        self._tokenize_document = lru_cache(maxsize=1)(self.tokenizer.document)
 
-    def length(self, task: Request) -> int:
-        """Return a bound on the tokens that the task needs. One that cannot fit is an error."""
-        if isinstance(task, PerplexityRequest):
-            return task.windows.size
-        if isinstance(task, (MemorizationRequest, EmbeddingRequest)):
-            if isinstance(task, MemorizationRequest) and 2 * task.prefix >= self.window:
-                raise InputError(
-                    f"--prefix {task.prefix} needs more than the model's window of {self.window}"
-                )
-            return 2 * task.prefix + 1 if isinstance(task, MemorizationRequest) else self.window
-        if isinstance(task, SampleRequest):
-            length, new = len(self.tokenizer.encode(task.prompt)), task.sampling.max_new_tokens
-            if length >= self.window:
-                raise self._too_long(
-                    task.prompt.name, length, "Shorten it, use fewer --shots, or choose --tasks"
-                )
-            return min(self.window, length + new)
-        if task.continuations and not task.chat:
-            # No token is shorter than a byte, which spares tokenizing most questions twice.
-            bound = len(task.prompt().text.encode()) + max(len(text.encode()) for text in task.continuations)
-            if bound + 2 <= self.window:
-                return bound + 2
-        return min(self.window, self.fit(task).length + task.max_new_tokens)
+    def length(self, request: Request) -> int:
+        """Return an upper bound on the tokens that the request needs. Raise if it cannot fit."""
+        if isinstance(request, PerplexityRequest):
+            return request.windows.size
+        if isinstance(request, EmbeddingRequest):
+            return self.window
+        if isinstance(request, MemorizationRequest):
+            return self._memorization_length(request)
+        if isinstance(request, SampleRequest):
+            return self._sample_length(request)
+        return self._question_length(request)
 
     def fit(self, question: Question) -> Fitted:
-        """Drop whole shots, then the start of the passage. An answer keeps up to half of the window."""
-        room = self.window - min(question.max_new_tokens, self.window // 2)
-        shots = len(question.shots)
+        """Drop whole shots, then the start of the passage. The answer gets up to half of the window."""
+        max_length = self.window - min(question.max_new_tokens, self.window // 2)
+        fitted = self._truncate(question, 0)
+        if fitted.length <= max_length:
+            return fitted
 
-        def losing(amount: int) -> Fitted:
-            dropped, cut = min(amount, shots), max(0, amount - shots)
-            prompt = question.prompt(dropped, cut)
-            spans = self.tokenizer.spans(prompt, question.continuations) if question.continuations else []
-            length = (
-                max(len(span.tokens) - 1 for span in spans) if spans else len(self.tokenizer.encode(prompt))
-            )
-            return Fitted(prompt, spans, length, dropped, len(question.passage[:cut].encode()))
+        def fits(cuts: int) -> bool:
+            return self._truncate(question, cuts).length <= max_length
 
-        fitted = losing(0)
-        if fitted.length > room:
-            most = shots + len(question.passage)
-            fitted = losing(bisect_left(range(most), True, key=lambda amount: losing(amount).length <= room))
-            if fitted.length + bool(question.max_new_tokens) > self.window:
-                raise self._too_long(question.name, fitted.length, "That is without any shots. Shorten it")
+        max_cuts = len(question.shots) + len(question.passage)
+        fewest_cuts = bisect_left(range(max_cuts), True, key=fits)
+        fitted = self._truncate(question, fewest_cuts)
+        min_new_tokens = 1 if question.max_new_tokens else 0
+        if fitted.length + min_new_tokens > self.window:
+            raise self._too_long(question.name, fitted.length, "That is without any shots. Shorten it")
         return fitted
 
-    def spans(self, excerpt: PerplexityRequest) -> tuple[list[Span], int]:
-        """Every token after the first is scored once, and the last window reaches as far back as it can."""
-        size, stride = excerpt.windows.size, excerpt.windows.stride
-        tokens, unscored = self._document(excerpt.text, excerpt.windows.bos)
-        starts = [1, *range(size + 1, len(tokens), stride)] if len(tokens) > 1 else []
+    def spans(self, request: PerplexityRequest) -> tuple[list[Span], int]:
+        """Return the windows of the request's part of a document, and the bytes that no window scores.
+
+        Every token after the first is scored once, and the last window reaches as far back as it can.
+        """
+        windows = request.windows
+        tokens, unscored_bytes = self._tokenize_document(request.text, windows.bos)
+        # Window i scores tokens[starts[i]:ends[i]].
+        starts = [1, *range(windows.size + 1, len(tokens), windows.stride)] if len(tokens) > 1 else []
         ends = [*starts[1:], len(tokens)]
-        own = range(*(len(starts) * part // excerpt.parts for part in (excerpt.part, excerpt.part + 1)))
-        firsts = {at: max(0, ends[at] - 1 - size) for at in own}
-        spans = [
-            Span(tuple(tokens[first : ends[at]]), starts[at] - first, excerpt.windows.el2n)
-            for at, first in firsts.items()
-        ]
-        return spans, 0 if excerpt.part else unscored
+        first_window = len(starts) * request.part // request.parts
+        end_window = len(starts) * (request.part + 1) // request.parts
+        spans = []
+        for index in range(first_window, end_window):
+            context_start = max(0, ends[index] - 1 - windows.size)
+            window_tokens = tuple(tokens[context_start : ends[index]])
+            spans.append(Span(window_tokens, starts[index] - context_start, windows.el2n))
+        return spans, unscored_bytes if request.part == 0 else 0
+
+    def _memorization_length(self, request: MemorizationRequest) -> int:
+        length = 1 + 2 * request.prefix  # the start token, the prefix and as many new tokens
+        if length > self.window:
+            raise InputError(f"--prefix {request.prefix} needs more than the model's window of {self.window}")
+        return length
+
+    def _sample_length(self, request: SampleRequest) -> int:
+        length = len(self.tokenizer.encode(request.prompt))
+        if length >= self.window:
+            raise self._too_long(
+                request.prompt.name, length, "Shorten it, use fewer --shots, or choose --tasks"
+            )
+        return min(self.window, length + request.sampling.max_new_tokens)
+
+    def _question_length(self, question: Question) -> int:
+        if question.continuations and not question.chat:
+            # No token is shorter than a byte, and that bound saves tokenizing most questions twice.
+            prompt_bytes = len(question.prompt().text.encode())
+            continuation_bytes = max(len(text.encode()) for text in question.continuations)
+            bound = prompt_bytes + continuation_bytes + _SPECIAL_TOKEN_MARGIN
+            if bound <= self.window:
+                return bound
+        return min(self.window, self.fit(question).length + question.max_new_tokens)
+
+    def _truncate(self, question: Question, cuts: int) -> Fitted:
+        """A cut drops one shot or, once no shot is left, the first character of the passage."""
+        dropped_shots = min(cuts, len(question.shots))
+        dropped_characters = cuts - dropped_shots
+        prompt = question.prompt(dropped_shots, dropped_characters)
+        if question.continuations:
+            spans = self.tokenizer.spans(prompt, question.continuations)
+            length = max(len(span.tokens) - 1 for span in spans)
+        else:
+            spans = []
+            length = len(self.tokenizer.encode(prompt))
+        lost_bytes = len(question.passage[:dropped_characters].encode())
+        return Fitted(prompt, spans, length, dropped_shots, lost_bytes)
 
     def _too_long(self, name: str, length: int, fix: str) -> InputError:
         return InputError(

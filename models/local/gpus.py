@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ...schemas.errors import first_line
 
-_NONE_FOUND = 6  # nvidia-smi's exit status where the driver works and this process was given no GPU
-_NVIDIA, _DISPLAY_CONTROLLER = "0x10de", "0x03"  # a PCI vendor and a PCI class
+_NONE_FOUND = 6  # nvidia-smi's exit status when the driver works but this process was given no GPU
+_PCI_VENDOR_NVIDIA = "0x10de"
+_PCI_CLASS_DISPLAY = "0x03"
 
 
 def listed() -> list[str]:
@@ -19,12 +20,15 @@ def listed() -> list[str]:
 
 
 def driver_problem() -> str | None:
-    """Images for GPUs carry nvidia-smi on machines without one too, so its failure alone is no problem."""
+    """Return what is wrong with the NVIDIA driver, if anything.
+
+    A failing nvidia-smi alone is no problem, because GPU images also run on machines without a GPU.
+    """
     query = _query()
     if query is None or query.returncode in (0, _NONE_FOUND):
         return None
     cause = first_line(query.stdout + query.stderr)
-    return f"nvidia-smi says: {cause}" if "mismatch" in cause or _has_card() else None
+    return f"nvidia-smi says: {cause}" if "mismatch" in cause or _has_nvidia_card() else None
 
 
 def torch_problem() -> str | None:
@@ -35,10 +39,11 @@ def torch_problem() -> str | None:
 
     try:
         torch.cuda.init()  # type: ignore[no-untyped-call]
-    except (RuntimeError, AssertionError) as error:  # the latter from a build for CPUs
+    except (RuntimeError, AssertionError) as error:  # a CPU-only build raises AssertionError
         return f"torch {torch.__version__} says: {first_line(error)}"
     major, minor = torch.cuda.get_device_capability()
-    built_for = [int(arch[3:].rstrip("af")) for arch in torch.cuda.get_arch_list() if arch.startswith("sm_")]
+    architectures = [name for name in torch.cuda.get_arch_list() if name.startswith("sm_")]
+    built_for = [int(name.removeprefix("sm_").rstrip("af")) for name in architectures]  # sm_90a is 90
     if 10 * major + minor < min(built_for, default=0):
         return f"its compute capability is {major}.{minor}, and torch {torch.__version__} needs a newer GPU"
     return None
@@ -63,9 +68,9 @@ def _query() -> subprocess.CompletedProcess[str] | None:
     )
 
 
-def _has_card() -> bool:
+def _has_nvidia_card() -> bool:
     return any(
-        (device / "vendor").read_text().startswith(_NVIDIA)
-        and (device / "class").read_text().startswith(_DISPLAY_CONTROLLER)
+        (device / "vendor").read_text().startswith(_PCI_VENDOR_NVIDIA)
+        and (device / "class").read_text().startswith(_PCI_CLASS_DISPLAY)
         for device in Path("/sys/bus/pci/devices").glob("*")
     )

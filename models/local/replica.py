@@ -1,4 +1,4 @@
-"""One copy of a model, with any of its adapters: it takes tasks as text and answers them."""
+"""One copy of a model, with any of its adapters: it takes requests as text and answers them."""
 
 import gc
 import os
@@ -13,97 +13,107 @@ from ...schemas.errors import InputError, RunError
 from ...schemas.generation import Checkpoint, Needs, Placement, Setup
 from ...schemas.requests import EmbeddingRequest, Request
 from ...storage import checkpoints
-from .gpu_turns import gpu_turn
+from .gpu_lock import gpu_lock
 
-_QUIET = {
+_ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
+_CACHED_CHECKPOINTS = 4  # adapters whose tokenizers stay loaded
 
 
 class Replica:
     def __init__(self, checkpoint: Checkpoint, placement: Placement) -> None:
-        # Ray sets one thread, and torch reads that as it is imported, so the imports come after.
+        # Ray sets OMP_NUM_THREADS to 1 and torch reads it on import, so this module imports torch late.
         threads = min(placement.threads, len(os.sched_getaffinity(0)))
-        os.environ.update(_QUIET, OMP_NUM_THREADS=str(threads))
+        os.environ.update(_ENVIRONMENT, OMP_NUM_THREADS=str(threads))
         gc.disable()  # until the model is loaded: collecting takes a fifth of the time of these imports
         from .framing import Framing
 
-        self._base, self._placement = checkpoint, replace(placement, threads=threads)
-        self._framing = lru_cache(maxsize=4)(Framing)
-        self._answering = lru_cache(maxsize=4)(self._answering_as)
+        self._base = checkpoint
+        self._placement = replace(placement, threads=threads)
+        self._framing = lru_cache(maxsize=_CACHED_CHECKPOINTS)(Framing)
+        self._handler = lru_cache(maxsize=_CACHED_CHECKPOINTS)(self._create_handler)
         self._engine: Any = None
-        self._merged: Checkpoint | None = None  # the adapter that is part of the engine's weights
-        self._waits = 0
+        self._merged_adapter: Checkpoint | None = None  # one that is part of the engine's weights
+        self._gpu_lock_polls = 0
 
-    def settle(self, checkpoint: Checkpoint, asked: Setup) -> Setup:
+    def settle(self, checkpoint: Checkpoint, requested: Setup) -> Setup:
+        """Resolve every `auto` and `None` of the set-up, for this model on this node."""
         from .engines import choice
         from .framing import loading
 
         framing = self._framing(checkpoint)
         with loading(self._base.source):
-            setup = choice.settle(asked, self._base, framing.config, self._placement)
-        chat = framing.tokenizer.is_chat if asked.chat is None else asked.chat
+            setup = choice.settle(requested, self._base, framing.config, self._placement)
+        chat = framing.tokenizer.is_chat if requested.chat is None else requested.chat
         return replace(setup, chat=chat, window=framing.window)
 
     def measure(self, checkpoint: Checkpoint, setup: Setup, examples: Sequence[Request]) -> tuple[Needs, int]:
-        """Check the examples, before any weights load. Return what they need, and how many GPUs."""
+        """Check example requests before any weights load. Return what they need, and the GPUs per replica."""
         from .engines import choice
         from .framing import loading
 
         framing = self._framing(checkpoint)
-        needs = Needs(max(map(framing.length, examples)), embeds=isinstance(examples[0], EmbeddingRequest))
+        longest = max(framing.length(request) for request in examples)
+        needs = Needs(longest, embeds=isinstance(examples[0], EmbeddingRequest))
         with loading(checkpoint.source):
             if checkpoint.base:
                 needs = self._with_adapter(needs, checkpoint, setup)
             return needs, choice.gpus_needed(setup, self._base, framing.config, self._placement)
 
     def load(self, setup: Setup, needs: Needs) -> tuple[int, dict[str, Any]]:
-        """Return the capacity, and facts for the run's record."""
+        """Start the engine. Return its capacity, and the device and library versions for the run's record."""
         from .engines import choice, weights
         from .framing import loading
 
-        start = choice.starter(setup, self._placement, needs, self._base.trust_remote_code)
-        is_shared = 0 < self._placement.gpus < 1
+        start_engine = choice.engine_factory(setup, self._placement, needs, self._base.trust_remote_code)
+        shares_gpu = 0 < self._placement.gpus < 1
         with loading((needs.sole_adapter or self._base).source):
-            # Quantized weights take no merge. On transformers the adapter goes on, and is never taken off.
-            if needs.sole_adapter and not weights.is_quantized(self._framing(needs.sole_adapter).config):
-                from .engines.adapters import merged_folder
-
-                self._merged = needs.sole_adapter
-                folder = merged_folder(needs.sole_adapter, setup.dtype)
-            else:
-                folder = checkpoints.fetch(self._base, weights=True)
-            with (
-                gpu_turn(self._count_wait) if is_shared else nullcontext(),
-                weights.naming_damaged_file(folder),
-            ):
-                self._engine = start(folder)
+            folder = self._fetch_weights(setup, needs.sole_adapter)
+            lock = gpu_lock(on_wait=self._count_lock_poll) if shares_gpu else nullcontext()
+            with lock, weights.naming_damaged_file(folder):
+                self._engine = start_engine(folder)
         gc.freeze()
         gc.enable()
         self.capacity: int = self._engine.capacity
-        return self.capacity, choice.facts(setup, self._placement)
+        return self.capacity, choice.describe_runtime(setup, self._placement)
 
     @property
     def progress(self) -> int:
-        """A number that grows while the engine works or waits its turn, and stands still if it hangs."""
-        return self._waits + (self._engine.progress if self._engine else 0)
+        """A number that grows while the engine works or waits for its GPU, and stands still if it hangs."""
+        engine_progress = self._engine.progress if self._engine else 0
+        return self._gpu_lock_polls + engine_progress
 
-    def submit(self, given: tuple[Checkpoint, Request]) -> Future[Any]:
-        future: Future[Any] = self._answering(given[0]).submit(given[1])
+    def submit(self, checkpoint_and_request: tuple[Checkpoint, Request]) -> Future[Any]:
+        checkpoint, request = checkpoint_and_request
+        future: Future[Any] = self._handler(checkpoint).submit(request)
         return future
 
     def close(self) -> None:
         self._engine.close()
 
-    def _count_wait(self) -> None:
-        self._waits += 1
+    def _count_lock_poll(self) -> None:
+        self._gpu_lock_polls += 1
+
+    def _fetch_weights(self, setup: Setup, sole_adapter: Checkpoint | None) -> str:
+        """Return the folder that the engine loads: the base's, or one with the sole adapter merged in."""
+        from .engines import weights
+
+        # Nothing merges into quantized weights. There the transformers engine applies the adapter for good.
+        if not sole_adapter or weights.is_quantized(self._framing(sole_adapter).config):
+            return checkpoints.fetch(self._base, weights=True)
+        from .engines.adapter_merging import merged_folder
+
+        self._merged_adapter = sole_adapter
+        return merged_folder(sole_adapter, setup.dtype)
 
     def _with_adapter(self, needs: Needs, checkpoint: Checkpoint, setup: Setup) -> Needs:
         from .engines import adapters, weights
 
-        adapter, config = adapters.Adapter(checkpoint), self._framing(checkpoint).config
+        adapter = adapters.Adapter(checkpoint)
+        config = self._framing(checkpoint).config
         if adapter.can_be_switched(config, setup):
             return replace(needs, rank=checkpoint.rank, targets=adapter.targets)
         if setup.engine == "vllm" and weights.is_quantized(config):
@@ -113,17 +123,23 @@ class Replica:
             )
         return replace(needs, sole_adapter=checkpoint)
 
-    def _answering_as(self, checkpoint: Checkpoint) -> Any:
-        from .answering import Answering
+    def _create_handler(self, checkpoint: Checkpoint) -> Any:
+        from .request_handler import RequestHandler
 
-        if self._merged and checkpoint.identity != self._merged.identity:
-            raise RunError(f"A task for {checkpoint.source} reached a replica of {self._merged.source}")
-        adapter = checkpoints.fetch(checkpoint, weights=True) if checkpoint.base and not self._merged else ""
-        return Answering(self._engine, self._framing(checkpoint), adapter, self._vocabulary(checkpoint))
+        merged = self._merged_adapter
+        if merged and checkpoint.identity != merged.identity:
+            raise RunError(f"A request for {checkpoint.source} reached a replica of {merged.source}")
+        adapter_folder = ""
+        if checkpoint.base and not merged:
+            adapter_folder = checkpoints.fetch(checkpoint, weights=True)
+        framing = self._framing(checkpoint)
+        return RequestHandler(self._engine, framing, adapter_folder, self._vocab_size(checkpoint))
 
-    def _vocabulary(self, checkpoint: Checkpoint) -> int | None:
+    def _vocab_size(self, checkpoint: Checkpoint) -> int | None:
         """Return how many tokens have an embedding, if the config says."""
         from .engines.adapters import Adapter
 
         size: int | None = getattr(self._framing(checkpoint).config.get_text_config(), "vocab_size", None)
-        return max(size, Adapter(checkpoint).saved_rows) if size and checkpoint.base else size
+        if size and checkpoint.base:  # the adapter may have added tokens
+            return max(size, Adapter(checkpoint).saved_rows)
+        return size

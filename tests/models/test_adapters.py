@@ -7,7 +7,7 @@ import huggingface_hub.constants
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from replicas import QUESTION, SIZES, answering, plain_scores, save, small_tokenizer, unloaded_replica
+from replicas import QUESTION, SIZES, loaded_replica, plain_scores, save, small_tokenizer, unloaded_replica
 from support import write_lines
 from transformers import AutoModelForCausalLM, CohereConfig, CohereForCausalLM, LlamaConfig, LlamaForCausalLM
 
@@ -15,7 +15,7 @@ import stagewise
 from stagewise.schemas.generation import Setup
 from stagewise.storage import checkpoints
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
+pytestmark = [pytest.mark.model, pytest.mark.filterwarnings("ignore::UserWarning:peft")]
 
 LAYERS = ["q_proj", "down_proj"]
 CHANGING_THE_BASE = {
@@ -40,7 +40,7 @@ KINDS = CHANGING_THE_BASE | BEYOND_VLLM | PLAIN
 
 
 @pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
+def _private_cache(tmp_path, monkeypatch):
     """Merged models go to the test's folder, and the hub's models stay where they are."""
     monkeypatch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -77,7 +77,7 @@ def measured(folder, engine, dtype="float32"):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_scores_as_under_peft(base, kind):
     model = train(base, "adapter", **KINDS[kind])
-    with answering("adapter", "transformers") as answer:
+    with loaded_replica("adapter", "transformers") as answer:
         assert answer(QUESTION)[0].loglikelihoods == plain_scores(model)
         assert bool(answer.needs.sole_adapter) == (kind in CHANGING_THE_BASE)
 
@@ -95,7 +95,7 @@ def test_vllm_is_given_only_the_plain_kinds(base, kind):
 @pytest.mark.parametrize("kind", ["dora and saved head", "own ranks"])
 def test_vllm_scores_as_peft_does(base, kind):
     model = train(base, "adapter", **KINDS[kind])
-    with answering("adapter", "vllm") as answer:
+    with loaded_replica("adapter", "vllm") as answer:
         assert answer(QUESTION)[0].loglikelihoods == plain_scores(model)
 
 
@@ -103,10 +103,9 @@ def test_an_adapter_with_added_tokens_scores_them(base, engine):
     tokenizer = small_tokenizer()
     tokenizer.add_tokens([" Paris, as"])
     model = train(base, "adapter", tokenizer)
-    assert (
-        'modules_to_save": null' in Path("adapter/adapter_config.json").read_text()
-    )  # only the weights tell
-    with answering("adapter", engine) as answer:
+    # The config does not mention the resized embeddings, so only the weights show them.
+    assert 'modules_to_save": null' in Path("adapter/adapter_config.json").read_text()
+    with loaded_replica("adapter", engine) as answer:
         assert answer(QUESTION)[0].loglikelihoods == plain_scores(model, tokenizer=tokenizer)
 
 
@@ -114,7 +113,7 @@ def test_an_adapter_of_another_base_is_refused(base, tiny_model, engine):
     train(base, "adapter")
     with (
         pytest.raises(stagewise.InputError, match="does not fit its base"),
-        answering("adapter", engine, base=str(tiny_model)) as answer,
+        loaded_replica("adapter", engine, base=str(tiny_model)) as answer,
     ):
         answer(QUESTION)
 
@@ -123,7 +122,10 @@ def test_an_adapter_of_another_base_is_refused(base, tiny_model, engine):
 def test_a_head_that_vllm_would_pass_over_is_refused():
     save(CohereForCausalLM, CohereConfig(**SIZES), Path("base").resolve())
     train(Path("base").resolve(), "adapter", modules_to_save=["lm_head"])
-    with pytest.raises(stagewise.InputError, match="--engine transformers"), answering("adapter", "vllm"):
+    with (
+        pytest.raises(stagewise.InputError, match="--engine transformers"),
+        loaded_replica("adapter", "vllm"),
+    ):
         pass
 
 
@@ -138,6 +140,7 @@ def test_vllm_has_no_float32_lora_on_a_gpu_so_the_adapter_is_merged(base, monkey
     assert not measured("adapter", "vllm", "bfloat16").sole_adapter
 
 
+@pytest.mark.ray
 def test_in_a_sweep_no_adapter_leaves_a_trace_in_the_next(base):
     models = {"first": train(base, "first", modules_to_save=["norm"]), "second": train(base, "second")}
     write_lines("texts.jsonl", [{"text": QUESTION.text}])

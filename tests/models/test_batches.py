@@ -9,17 +9,23 @@ import families
 import pytest
 import torch
 
-from stagewise.models.local.engines import attention, sampler, scorer, transformers_engine, tree
-from stagewise.models.local.engines.batch import PromptBatch
-from stagewise.models.local.engines.batching import make_batch, opened
+from stagewise.models.local.engines import attention, likelihoods, prefix_tree, transformers_engine
+from stagewise.models.local.engines.batch_choice import make_batch, try_custom_attention
+from stagewise.models.local.engines.likelihoods import LikelihoodRunner
 from stagewise.models.local.engines.loading import for_inference, load_model
-from stagewise.models.local.engines.padded import PaddedBatch
-from stagewise.models.local.engines.slots import SlotBatch
+from stagewise.models.local.engines.padded_batch import PaddedBatch
+from stagewise.models.local.engines.prompt_batch import PromptBatch
+from stagewise.models.local.engines.sampler import sample_tokens
+from stagewise.models.local.engines.slot_batch import SlotBatch
 from stagewise.schemas.generation import Sampling, Span, TokenRequest
 from stagewise.schemas.keys import digest
 
+pytestmark = pytest.mark.model
+
 BATCHES = dict.fromkeys([*families.ATTENTION, *families.RECURRENT, *families.VISION], SlotBatch)
-BATCHES |= dict.fromkeys(families.OWN_ATTENTION, PaddedBatch) | dict.fromkeys(families.UNBATCHED, PromptBatch)
+BATCHES |= dict.fromkeys(families.UNSUPPORTED_ATTENTION, PaddedBatch) | dict.fromkeys(
+    families.UNBATCHED, PromptBatch
+)
 ORIGINAL = 16  # the length after which the rotary frequencies change
 LONGROPE = {"rope_type": "longrope", "rope_theta": 1e4, "original_max_position_embeddings": ORIGINAL}
 LONGROPE |= {"short_factor": [1.0, 1.1, 1.2, 1.3], "long_factor": [2.0, 4.0, 8.0, 16.0]}
@@ -82,72 +88,84 @@ def scored_alone(model, span):
 
 @torch.inference_mode()
 def test_spans_that_share_prefixes_score_as_each_does_alone(models, monkeypatch):
-    monkeypatch.setitem(scorer._LOGITS_AT_ONCE, "cpu", 5 * 64)
-    monkeypatch.setitem(tree._BLOCK, "cpu", 12)
+    monkeypatch.setitem(likelihoods._LOGITS_AT_ONCE, "cpu", 5 * 64)
+    monkeypatch.setitem(prefix_tree._BLOCK_TOKENS, "cpu", 12)
     plain, model, _ = models
-    random, own = Random(1), scorer.Scorer(model, opened(model))
+    random = Random(1)
+    runner = LikelihoodRunner(model, try_custom_attention(model))
     shots = tuple(random.choices(range(1, 64), k=15))
     for _ in range(8):
-        spans, kept = [], random.choice([0, 1, 9, 15, 15])
+        spans = []
+        kept = random.choice([0, 1, 9, 15, 15])
         for _ in range(random.randint(1, 7)):
             tokens = shots[:kept] + tuple(random.choices(range(1, 4), k=random.choice([2, 3, 5, 40])))
             spans.append(Span(tokens, random.randrange(random.choice([1, max(1, kept)]), len(tokens))))
-        for span, found in zip(spans, own.score(spans), strict=True):
+        for span, likelihood in zip(spans, runner.run(spans), strict=True):
             logits = plain(torch.tensor([span.tokens])).logits[0, span.start - 1 : -1]
             targets = list(span.tokens[span.start :])
             expected = logits.log_softmax(1)[range(len(targets)), targets]
-            assert found.logprobs == pytest.approx(expected.tolist(), abs=2e-4)
-            assert found.greedy == (logits.argmax(1).tolist() == targets)
+            assert likelihood.logprobs == pytest.approx(expected.tolist(), abs=2e-4)
+            assert likelihood.greedy == (logits.argmax(1).tolist() == targets)
 
 
 def test_a_shared_prefix_is_computed_once_and_logits_only_where_scored(tiny_model):
-    model, run, scored = load_model(str(tiny_model), "float32", "cpu"), [], []
+    model = load_model(str(tiny_model), "float32", "cpu")
+    run, scored = [], []
     with torch.inference_mode():
-        own, shots = scorer.Scorer(model, opened(model)), tuple(range(100, 300))
-        model.model.embed_tokens.register_forward_hook(lambda _, given, made: run.append(given[0].numel()))
-        model.lm_head.register_forward_hook(lambda _, given, made: scored.append(len(made)))
+        runner = LikelihoodRunner(model, try_custom_attention(model))
+        shots = tuple(range(100, 300))
+        model.model.embed_tokens.register_forward_hook(
+            lambda _, inputs, output: run.append(inputs[0].numel())
+        )
+        model.lm_head.register_forward_hook(lambda _, inputs, output: scored.append(len(output)))
         for batch in ((1, 2, 3), (4, 5)):
-            own.score([Span((*shots, *[item] * 10, letter), 210) for item in batch for letter in range(4)])
+            runner.run([Span((*shots, *[item] * 10, letter), 210) for item in batch for letter in range(4)])
     assert (run, scored) == ([230, 20], [3, 2])
 
 
 def test_scores_are_the_models_own(models):
     plain, model, kind = models
-    random, rows = Random(0), []
+    random = Random(0)
+    rows = []
     prompts = [tuple(random.choices(range(1, 64), k=length)) for length in (7, 1, 12, 3)]
     waiting = [prompt for prompt in prompts for _ in range(5)]
     with torch.inference_mode():
-        batch = make_batch(model, opened(model), 40)
+        batch = make_batch(model, try_custom_attention(model), 40)
         assert type(batch) is kind
         while rows or waiting:
             logits = list(batch.step([row[-1] for row in rows])) if rows else []
             for _ in range(6):
                 if waiting and batch.accepts(waiting[0]):
-                    logits.append(batch.join(waiting[0]))
+                    logits.append(batch.add(waiting[0]))
                     rows.append(list(waiting.pop(0)))
             for row, scores in zip(rows, logits, strict=True):
                 torch.testing.assert_close(
                     scores, plain(torch.tensor([row])).logits[0, -1], atol=2e-4, rtol=0
                 )
                 row.append(random.randrange(1, 64))
-            staying = [at for at, row in enumerate(rows) if len(row) < 20 and random.random() < 0.8]
-            rows = [rows[at] for at in batch.keep(staying)]
+            staying = [index for index, row in enumerate(rows) if len(row) < 20 and random.random() < 0.8]
+            rows = [rows[index] for index in batch.keep(staying)]
 
 
 @pytest.mark.parametrize(
     "family", ["gemma2", "gpt_oss", "jamba", "recurrent_gemma", "bloom", *families.VISION]
 )
 def test_different_prompts_share_passes_with_scoring_in_between(family, start):
-    plain, random, rows = families.build(family), Random(0), []
+    plain = families.build(family)
+    random = Random(0)
     prompts = [tuple(random.choices(range(1, 64), k=length)) for length in (9, 1, 14, 4)]
-    engine, span, scores = start(plain, 32), Span(prompts[2], 3), []
-    engine._model.get_input_embeddings().register_forward_hook(lambda _, given, made: rows.append(len(made)))
+    engine = start(plain, 32)
+    span = Span(prompts[2], 3)
+    rows, scores = [], []
+    engine._model.get_input_embeddings().register_forward_hook(
+        lambda _, inputs, output: rows.append(len(output))
+    )
 
     def score_too(tokens):
-        scores.extend(engine.score([span]))
+        scores.extend(engine.loglikelihood([span]))
         return False
 
-    with engine._change:
+    with engine._condition:
         futures = [engine.submit(greedy(prompt, 6)._replace(has_ended=score_too)) for prompt in prompts]
     assert [future.result() for future in futures] == [
         generated_alone(plain, prompt, 6) for prompt in prompts
@@ -160,19 +178,18 @@ def test_different_prompts_share_passes_with_scoring_in_between(family, start):
 @pytest.mark.parametrize("scaling", SCALED)
 def test_each_text_gets_the_rotary_frequencies_of_its_own_length(scaling, longest, start):
     family, options = SCALED[scaling]
-    plain, text = families.build(family, **options), tuple(Random(0).choices(range(1, 64), k=40))
-    engine, lengths = (
-        start(plain, longest),
-        [40, 5, ORIGINAL, 30, ORIGINAL + 1, 12, ORIGINAL + 2, ORIGINAL - 1],
-    )
+    plain = families.build(family, **options)
+    text = tuple(Random(0).choices(range(1, 64), k=40))
+    engine = start(plain, longest)
+    lengths = [40, 5, ORIGINAL, 30, ORIGINAL + 1, 12, ORIGINAL + 2, ORIGINAL - 1]
     spans = [Span(text[:length], length - 3) for length in lengths]
-    together = [future.result() for future in engine.score(spans)]
-    in_turn = [engine.score([span])[0].result() for span in spans]
+    together = [future.result() for future in engine.loglikelihood(spans)]
+    in_turn = [engine.loglikelihood([span])[0].result() for span in spans]
     for span, *scores in zip(spans, together, in_turn, strict=True):
         assert [score.logprobs for score in scores] == 2 * [
             pytest.approx(scored_alone(plain, span), abs=2e-4)
         ]
-    with engine._change:
+    with engine._condition:
         futures = [engine.submit(greedy(text[:length], 8)) for length in lengths]
     for length, future in zip(lengths, futures, strict=True):
         assert future.result() == generated_alone(plain, text[:length], 8)
@@ -180,10 +197,12 @@ def test_each_text_gets_the_rotary_frequencies_of_its_own_length(scaling, longes
 
 def test_rows_stay_apart_where_a_checkpoints_own_code_scales_the_frequencies(start):
     plain = families.build("phi3", **SCALED["longrope"][1])
-    embed, plain.model.rotary_emb = plain.model.rotary_emb.forward, torch.nn.Module()
+    embed = plain.model.rotary_emb.forward
+    plain.model.rotary_emb = torch.nn.Module()
     plain.model.rotary_emb.forward = embed
-    engine, text = start(plain, 64), tuple(range(1, 41))
-    with engine._change:
+    engine = start(plain, 64)
+    text = tuple(range(1, 41))
+    with engine._condition:
         futures = {length: engine.submit(greedy(text[:length], 8)) for length in (40, 5, 12)}
     for length, future in futures.items():
         assert future.result() == generated_alone(plain, text[:length], 8)
@@ -191,13 +210,14 @@ def test_rows_stay_apart_where_a_checkpoints_own_code_scales_the_frequencies(sta
 
 @pytest.mark.parametrize("family", ["gemma2", "mamba", "bloom", "bart"])
 def test_progress_rises_with_each_layer_of_each_prefill_step_and_score(family, start):
-    engine, readings = start(families.build(family), 32), []
+    engine = start(families.build(family), 32)
+    readings = []
     for name, module in engine._model.named_modules():
         if name.endswith(("layers.0", "layers.1", "h.0", "h.1", "lm_head")):
             module.register_forward_hook(lambda *_: readings.append(engine.progress))
-    with engine._change:
+    with engine._condition:
         futures = [engine.submit(greedy((token, 2, 3), 3)) for token in range(1, 5)]
-    for future in [*futures, *engine.score([Span((1, 2, 3), 1)])]:
+    for future in [*futures, *engine.loglikelihood([Span((1, 2, 3), 1)])]:
         future.result()
     assert len(readings) > 20
     assert readings == sorted(set(readings))
@@ -206,23 +226,27 @@ def test_progress_rises_with_each_layer_of_each_prefill_step_and_score(family, s
 @torch.inference_mode()
 def test_a_sliding_layer_keeps_only_its_window():
     sizes = [
-        SlotBatch(opened(families.build(name)), 400, 9999, 1 << 20).size for name in ("llama", "mistral")
+        SlotBatch(try_custom_attention(families.build(name)), 400, 9999, 1 << 20).size
+        for name in ("llama", "mistral")
     ]
     assert sizes == [(1 << 20) // (256 * tokens) for tokens in (400, 4)]  # a token takes 256 bytes
 
 
 @pytest.mark.parametrize(("temperature", "top_p"), [(1.0, 1.0), (0.5, 1.0), (1.0, 0.7), (2.0, 0.55)])
 def test_tokens_follow_the_nucleus_distribution(temperature, top_p):
-    logits, count = torch.tensor([0.05, 0.4, 0.1, 0.25, 0.2]).log(), 20_000
+    logits = torch.tensor([0.05, 0.4, 0.1, 0.25, 0.2]).log()
+    count = 20_000
     chances = (logits / temperature).softmax(0)
     inside = torch.tensor([chances[chances > chance].sum() < top_p for chance in chances])
     expected = chances * inside / chances[inside].sum()
-    streams = [Random(int(digest(number), 16)) for number in range(count)]  # hashed, as real seeds are
-    drawn = Counter(sampler.draw(logits.repeat(count, 1), [Sampling(temperature, top_p, 1)] * count, streams))
+    generators = [Random(int(digest(number), 16)) for number in range(count)]  # hashed, as real seeds are
+    drawn = Counter(
+        sample_tokens(logits.repeat(count, 1), [Sampling(temperature, top_p, 1)] * count, generators)
+    )
     assert set(drawn) == set(inside.nonzero()[:, 0].tolist())
     assert [drawn[token] / count for token in range(5)] == pytest.approx(expected.tolist(), abs=0.012)
 
 
 def test_scores_that_are_not_finite_are_an_error_and_never_a_sample():
     with pytest.raises(FloatingPointError, match="--dtype float32"):
-        sampler.draw(torch.tensor([[0.0, float("nan")]]), [Sampling(0, 1, 1)], [Random(0)])
+        sample_tokens(torch.tensor([[0.0, float("nan")]]), [Sampling(0, 1, 1)], [Random(0)])

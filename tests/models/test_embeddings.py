@@ -12,6 +12,8 @@ from transformers import BertConfig, BertModel
 from stagewise.models.local.engines.embedder import Embedder
 from stagewise.storage import checkpoints
 
+pytestmark = pytest.mark.model
+
 TEXTS = ["A short one.", "And one that has a good many more words in it."]
 POOLINGS = [
     ({"pooling_mode_mean_tokens": True, "pooling_mode_cls_token": False}, lambda states: states.mean(0)),
@@ -29,7 +31,9 @@ def save_pooling(config):
 
 
 def test_each_pooling_is_followed_and_has_an_identity_of_its_own():
-    model, tokenizer, identities = save(BertModel, BertConfig(**SIZES), "model"), small_tokenizer(), set()
+    model = save(BertModel, BertConfig(**SIZES), "model")
+    tokenizer = small_tokenizer()
+    identities = set()
     with torch.no_grad():
         states = [
             model(torch.tensor([tokenizer.encode(text)])).last_hidden_state[0].numpy() for text in TEXTS
@@ -38,10 +42,10 @@ def test_each_pooling_is_followed_and_has_an_identity_of_its_own():
         save_pooling(config)
         identities.add(checkpoints.find("model").identity)
         embedder = Embedder("model", "float32", "cpu", 64)
-        for future, expected in zip(list(map(embedder.submit, TEXTS)), states, strict=True):
-            assert np.frombuffer(future.result(60).vector, np.float32) == pytest.approx(
-                pool(expected), abs=1e-4
-            )
+        futures = [embedder.submit(text) for text in TEXTS]
+        for future, text_states in zip(futures, states, strict=True):
+            vector = np.frombuffer(future.result(60).vector, np.float32)
+            assert vector == pytest.approx(pool(text_states), abs=1e-4)
         embedder.close()
     assert len(identities) == len(POOLINGS)
 

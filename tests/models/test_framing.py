@@ -17,6 +17,8 @@ from stagewise.schemas.generation import Prompt
 from stagewise.schemas.requests import PerplexityRequest, Question, Windows
 from stagewise.storage import checkpoints
 
+pytestmark = pytest.mark.model
+
 TEXTS = st.lists(
     st.sampled_from(["a", "the", " wor", "ld", " ", "\n", "  ", ".", "北京", "是", "12", "'s"]), max_size=70
 )

@@ -21,6 +21,8 @@ from stagewise.models.local.engines import choice, vllm_settings
 from stagewise.schemas.generation import Needs, Placement, Setup
 from stagewise.storage import checkpoints
 
+pytestmark = pytest.mark.model
+
 ONE_GPU = Placement(1, 1)
 TOO_OLD = "The NVIDIA driver on your system is too old (found version 11040)."
 MISMATCH = "Failed to initialize NVML: Driver/library version mismatch"
@@ -52,7 +54,9 @@ def save_llama(stored, **changes):
     """A change to None takes that field out of the config."""
     save(LlamaForCausalLM, LlamaConfig(**SIZES), "model").to(stored).save_pretrained("model")
     config = json.loads(Path("model/config.json").read_text()) | changes
-    Path("model/config.json").write_text(json.dumps({k: v for k, v in config.items() if v is not None}))
+    Path("model/config.json").write_text(
+        json.dumps({name: value for name, value in config.items() if value is not None})
+    )
 
 
 def settled_dtype(engine):
@@ -95,6 +99,7 @@ def test_a_machine_that_was_given_no_gpu_runs_on_its_cpu(nvidia_smi):
     assert stagewise.doctor().gpu_problem is None
 
 
+@pytest.mark.ray
 def test_a_broken_driver_hides_the_gpu_from_ray_and_still_stops_the_command(nvidia_smi, tiny_model):
     nvidia_smi(MISMATCH, 18)
     command = "perplexity", tiny_model, write_lines("texts.jsonl", [{"text": "A text."}])
@@ -145,7 +150,7 @@ def test_replicas_that_share_a_gpu_start_in_turn(tiny_model, monkeypatch):
         starting.pop()
         return SimpleNamespace(capacity=1, progress=0)
 
-    monkeypatch.setattr(choice, "starter", lambda *_: start)
+    monkeypatch.setattr(choice, "engine_factory", lambda *_: start)
     checkpoint, half = checkpoints.find(str(tiny_model)), Placement(0.5, 1)
     with unloaded_replica(checkpoint, half) as first, unloaded_replica(checkpoint, half) as second:
         thread = threading.Thread(target=first.load, args=(Setup("transformers"), Needs(8)))

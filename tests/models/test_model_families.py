@@ -10,7 +10,7 @@ import sentencepiece
 import torch
 import transformers
 from peft import LoraConfig, get_peft_model
-from replicas import QUESTION, SIZES, answering, plain_greedy_text, plain_scores, save, small_tokenizer
+from replicas import QUESTION, SIZES, loaded_replica, plain_greedy_text, plain_scores, save, small_tokenizer
 from transformers import LlamaConfig, LlamaForCausalLM, Phi3Config, Phi3ForCausalLM
 
 import stagewise
@@ -20,13 +20,15 @@ from stagewise.schemas.generation import Prompt, SampleRequest, Sampling
 from stagewise.schemas.requests import Question
 from stagewise.storage import checkpoints
 
+pytestmark = pytest.mark.model
+
 ORIGINAL = 48
 LONGROPE = {
     "rope_type": "longrope",
     "rope_theta": 10000.0,
     "original_max_position_embeddings": ORIGINAL,
-    "short_factor": [1.0 + at / 32 for at in range(32)],
-    "long_factor": [4.0 + at for at in range(32)],
+    "short_factor": [1.0 + index / 32 for index in range(32)],
+    "long_factor": [4.0 + index for index in range(32)],
 }
 MROPE = {"rope_type": "default", "rope_theta": 10000.0, "mrope_section": [8, 12, 12]}
 TOWERS = {
@@ -40,7 +42,7 @@ TOWERS = {
     },
     "Glm4v": {"depth": 1, "hidden_size": 64, "intermediate_size": 64, "out_hidden_size": 128, "num_heads": 1},
 }
-OWN_CODE = """
+CUSTOM_CODE = """
 from transformers import LlamaConfig, LlamaForCausalLM, LlamaModel
 
 
@@ -94,14 +96,14 @@ def check_longrope(model, folder, engine):
     """The texts run 20, exactly 48, 49 and 120 tokens, and a sample grows past 48."""
     questions = [Question("item", "one" + " two" * (run - 1), (" three",)) for run in (20, 48, 49, 120)]
     questions += [Question("item", "one" + " two" * 39, (" six" * 5, " six" * 20))]
-    draws = [greedy("one" + " two" * (length - 1), 10) for length in (10, 44, 60)]
-    with answering(folder, engine, questions + draws) as answer:
+    requests = [greedy("one" + " two" * (length - 1), 10) for length in (10, 44, 60)]
+    with loaded_replica(folder, engine, questions + requests) as answer:
         for _ in range(2):  # the second time, prefixes are cached
-            found = answer(*questions, *draws)
-            for question, scores in zip(questions, found, strict=False):
+            responses = answer(*questions, *requests)
+            for question, scores in zip(questions, responses, strict=False):
                 assert scores.loglikelihoods == plain_scores(model, question)
-            for draw, sample in zip(draws, found[len(questions) :], strict=True):
-                assert sample.text == plain_greedy_text(model, draw.prompt.text, 10)
+            for request, sample in zip(requests, responses[len(questions) :], strict=True):
+                assert sample.text == plain_greedy_text(model, request.prompt.text, 10)
 
 
 def test_longrope_gives_each_text_the_factors_of_its_own_length(engine):
@@ -120,14 +122,14 @@ def test_longrope_does_so_too_in_a_model_that_vllm_has_its_own_code_for():
 def test_a_model_with_a_vision_tower_is_counted_and_its_text_is_scored(family):
     model = save_with_tower(family, "model")
     assert count_params(model.config) == model.num_parameters()
-    with answering("model", "transformers") as answer:
+    with loaded_replica("model", "transformers") as answer:
         assert answer(QUESTION)[0].loglikelihoods == plain_scores(model)
 
 
 @pytest.mark.vllm
 def test_vllm_scores_the_text_of_a_model_with_a_vision_tower():
     model = save_with_tower("Qwen2_5_VL", "model")
-    with answering("model", "vllm") as answer:
+    with loaded_replica("model", "vllm") as answer:
         assert answer(QUESTION)[0].loglikelihoods == plain_scores(model)
 
 
@@ -135,7 +137,7 @@ def test_a_model_that_sees_later_tokens_is_refused():
     save(transformers.BertForMaskedLM, transformers.BertConfig(**SIZES), "model")
     with (
         pytest.raises(stagewise.InputError, match="not a causal language model"),
-        answering("model", "transformers"),
+        loaded_replica("model", "transformers"),
     ):
         pass
 
@@ -143,19 +145,19 @@ def test_a_model_that_sees_later_tokens_is_refused():
 def test_hundreds_of_special_tokens_and_stop_strings_are_taken(engine):
     """The last 44 of the tokenizer's special tokens are beyond the model's vocabulary."""
     tokenizer = small_tokenizer()
-    tokenizer.add_tokens([f"<|reserved_{at}|>" for at in range(300)], special_tokens=True)
+    tokenizer.add_tokens([f"<|reserved_{index}|>" for index in range(300)], special_tokens=True)
     model = save(LlamaForCausalLM, LlamaConfig(**SIZES | {"vocab_size": 49152 + 256}), "model", tokenizer)
     expected = plain_greedy_text(model, "Once upon", 8)
-    draw = greedy("Once upon", 8, stop=(*(f"never {at}" for at in range(100)), expected[-6:]))
-    with answering("model", engine, [draw]) as answer:
+    request = greedy("Once upon", 8, stop=(*(f"never {index}" for index in range(100)), expected[-6:]))
+    with loaded_replica("model", engine, [request]) as answer:
         before = answer.replica.progress
-        assert answer(draw)[0].text == expected[:-6]
+        assert answer(request)[0].text == expected[:-6]
         assert answer.replica.progress > before
 
 
 def save_with_own_code(folder):
     model = save(LlamaForCausalLM, LlamaConfig(**SIZES), folder)
-    Path(folder, "own.py").write_text(OWN_CODE + f"open({str(Path('ran').resolve())!r}, 'w').close()\n")
+    Path(folder, "own.py").write_text(CUSTOM_CODE + f"open({str(Path('ran').resolve())!r}, 'w').close()\n")
     config = json.loads(Path(folder, "config.json").read_text())
     config["model_type"] = "own"
     config["auto_map"] = {
@@ -169,10 +171,13 @@ def save_with_own_code(folder):
 
 def test_a_checkpoints_code_runs_only_when_it_is_trusted(engine):
     model = save_with_own_code("model")
-    with pytest.raises(stagewise.InputError, match="pass --trust-remote-code"), answering("model", engine):
+    with (
+        pytest.raises(stagewise.InputError, match="pass --trust-remote-code"),
+        loaded_replica("model", engine),
+    ):
         pass
     assert not Path("ran").exists()
-    with answering("model", engine, trust_remote_code=True) as answer:
+    with loaded_replica("model", engine, trust_remote_code=True) as answer:
         assert answer(QUESTION)[0].loglikelihoods == plain_scores(model)
     assert Path("ran").exists()
 
@@ -192,23 +197,26 @@ def test_own_code_that_names_no_output_layer_is_scored(adapter, monkeypatch):
     model.save_pretrained(folder)
     if adapter is not None:
         model = get_peft_model(model, LoraConfig(target_modules=["mix"], init_lora_weights=False, **adapter))
-        model.save_pretrained(folder := Path("adapter"))
-    with answering(folder, "transformers", trust_remote_code=True) as answer:
+        folder = Path("adapter")
+        model.save_pretrained(folder)
+    with loaded_replica(folder, "transformers", trust_remote_code=True) as answer:
         assert answer(QUESTION)[0].loglikelihoods == plain_scores(model)
 
 
-def refusal(folder, task=QUESTION):
-    with pytest.raises(stagewise.InputError) as raised, answering(folder, "transformers", [task]) as answer:
-        answer(task)
+def refusal(folder, request=QUESTION):
+    with (
+        pytest.raises(stagewise.InputError) as raised,
+        loaded_replica(folder, "transformers", [request]) as answer,
+    ):
+        answer(request)
     return str(raised.value)
 
 
 def test_weights_that_do_not_fit_the_config_are_named():
     save(LlamaForCausalLM, LlamaConfig(**SIZES), "model")
     LlamaConfig(**SIZES | {"vocab_size": 49160}).save_pretrained("model")
-    assert "lm_head.weight has the shape (49152, 128), and the config makes it (49160, 128)" in refusal(
-        "model"
-    )
+    message = refusal("model")
+    assert "lm_head.weight has the shape (49152, 128), and the config makes it (49160, 128)" in message
 
 
 def test_weights_under_other_names_are_named():
@@ -232,12 +240,12 @@ def test_a_weight_file_that_is_not_whole_is_named(name, is_pointer):
     assert f"{name} is cut short or holds no weights" in refusal("model")
 
 
-@pytest.mark.parametrize("task", [Question("item", "Hello <tool>", (" yes",)), greedy("Hello <tool>", 2)])
-def test_a_token_that_has_no_embedding_is_named(task):
+@pytest.mark.parametrize("request", [Question("item", "Hello <tool>", (" yes",)), greedy("Hello <tool>", 2)])
+def test_a_token_that_has_no_embedding_is_named(request):
     tokenizer = small_tokenizer()
     tokenizer.add_tokens(["<tool>"])
     save(LlamaForCausalLM, LlamaConfig(**SIZES), "model", tokenizer)
-    assert "'<tool>' token 49152, and the model has embeddings for only 49152" in refusal("model", task)
+    assert "'<tool>' token 49152, and the model has embeddings for only 49152" in refusal("model", request)
 
 
 def test_code_is_part_of_the_identity_only_if_it_runs(tiny_model):
@@ -247,13 +255,13 @@ def test_code_is_part_of_the_identity_only_if_it_runs(tiny_model):
     assert identity(tiny_model, True) == identity(tiny_model, False)
     save_with_own_code("model")
     before = {trusted: identity("model", trusted) for trusted in (False, True)}
-    Path("model/own.py").write_text(OWN_CODE)
+    Path("model/own.py").write_text(CUSTOM_CODE)
     assert identity("model", False) == before[False] != before[True] != identity("model", True)
 
 
 def test_a_tokenizer_that_has_only_a_sentencepiece_file_loads():
     LlamaForCausalLM(LlamaConfig(**SIZES | {"vocab_size": 320})).save_pretrained("model")
-    lines = [f"the capital of country {at} is city {at * 7}" for at in range(200)]
+    lines = [f"the capital of country {index} is city {index * 7}" for index in range(200)]
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(lines),
         model_prefix="model/tokenizer",

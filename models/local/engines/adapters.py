@@ -1,26 +1,23 @@
-"""LoRA adapters: which of them an engine can switch on and off, and merging the others into their base."""
+"""LoRA adapters: which of them an engine can switch on and off, and applying one with PEFT."""
 
 import json
 import re
-import shutil
+import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import GenerationConfig
 
 from ....schemas.errors import InputError
 from ....schemas.generation import Checkpoint, Setup
-from ....schemas.keys import digest
 from ....storage import checkpoints
-from ....storage.cache import model_folder
 from . import weights
-from .loading import adapt, embedding_layers, read_model, skeleton
+from .loading import embedding_layers, skeleton
 
-# Its groups are a module's path from its layer's number on, and which of the two matrices this is.
-_PLAIN_WEIGHT = re.compile(r".*?\.(\d+\..+)\.lora_([AB])\.weight")
+# The name of a plain LoRA matrix. `module` is the path from the layer's number on, like "3.mlp.up_proj".
+_LORA_WEIGHT = re.compile(r".*?\.(?P<module>\d+\..+)\.lora_(?P<matrix>[AB])\.weight")
 _NOT_TEXT_LAYER = re.compile(r"(^|\.)(visual|vision\w*|audio\w*|multi_modal_projector|experts)\.")
-_BASE_CHANGING_STARTS = ("pissa", "olora", "corda", "loftq")  # PEFT rewrites the base as it loads these
+_BASE_CHANGING_INITS = ("pissa", "olora", "corda", "loftq")  # PEFT rewrites the base as it loads these
 
 
 class Adapter:
@@ -35,15 +32,15 @@ class Adapter:
 
     @property
     def targets(self) -> frozenset[str]:
-        """The last parts of the names of the modules that it adapts."""
-        matches = filter(None, map(_PLAIN_WEIGHT.fullmatch, self._tensors))
-        return frozenset(match[1].rpartition(".")[2] for match in matches)
+        """The last parts of the names of the modules that it adapts, such as "q_proj"."""
+        matches = [_LORA_WEIGHT.fullmatch(name) for name in self._tensors]
+        return frozenset(match["module"].rpartition(".")[2] for match in matches if match)
 
     @property
     def saved_rows(self) -> int:
-        """The most rows of a weight that it holds whole, such as embeddings with added tokens."""
-        whole = (tensor for name, tensor in self._tensors.items() if ".lora_" not in name and tensor.ndim)
-        return max(map(len, whole), default=0)
+        """The most rows of any full weight in it, such as embeddings with added tokens."""
+        full_weights = [tensor for name, tensor in self._tensors.items() if ".lora_" not in name]
+        return max((len(tensor) for tensor in full_weights if tensor.ndim), default=0)
 
     def can_be_switched(self, base_config: Any, setup: Setup) -> bool:
         """Whether the engine can apply it to some requests and leave the base as it is for others."""
@@ -64,79 +61,65 @@ class Adapter:
         return (
             any(".lora_" not in name for name in self._tensors)
             or bool(self._config.get("layer_replication") or self._config.get("alora_invocation_tokens"))
-            or str(self._config.get("init_lora_weights")).lower().startswith(_BASE_CHANGING_STARTS)
+            or str(self._config.get("init_lora_weights")).lower().startswith(_BASE_CHANGING_INITS)
         )
 
     def _fits_text_layers(self, base_config: Any) -> bool:
-        """vLLM dies of a weight of the wrong shape, and passes over one whose module it cannot find."""
-        shapes = {
-            match[1]: (module.in_features, module.out_features)
-            for name, module in skeleton(base_config, self._base.trust_remote_code).named_modules()
-            if isinstance(module, torch.nn.Linear) and not _NOT_TEXT_LAYER.search(name)
-            if (match := _PLAIN_WEIGHT.fullmatch(f"{name}.lora_A.weight"))
-        }
-        has_tower = base_config.get_text_config() is not base_config
+        """Whether every weight fits a linear layer of the base's text model.
+
+        vLLM crashes on a weight of the wrong shape, and silently ignores one whose module it cannot find.
+        """
+        layers = self._linear_text_layers(base_config)
+        is_multimodal = base_config.get_text_config() is not base_config
         for name, tensor in self._tensors.items():
-            match = _PLAIN_WEIGHT.fullmatch(name)
-            if not match or match[1] not in shapes or _NOT_TEXT_LAYER.search(name):
+            match = _LORA_WEIGHT.fullmatch(name)
+            if not match or match["module"] not in layers or _NOT_TEXT_LAYER.search(name):
                 return False
-            if has_tower and ".language_model." not in name:
+            if is_multimodal and ".language_model." not in name:
                 return False
-            inputs, outputs = shapes[match[1]]
-            if (tensor.shape[1] != inputs) if match[2] == "A" else (tensor.shape[0] != outputs):
+            layer = layers[match["module"]]
+            if match["matrix"] == "A" and tensor.shape[1] != layer.in_features:
+                return False
+            if match["matrix"] == "B" and tensor.shape[0] != layer.out_features:
                 return False
         return True
 
-
-def merged_folder(checkpoint: Checkpoint, dtype: str) -> str:
-    """Return a model folder on this node with the adapter merged into its base. It is made once."""
-    assert checkpoint.base
-    trust_remote_code = checkpoint.base.trust_remote_code
-    base = checkpoints.fetch(checkpoint.base, weights=True)
-    adapter = checkpoints.fetch(checkpoint, weights=True)
-
-    def size() -> int:
-        return weights.size(base) * (2 if dtype == "float32" else 1)  # the base may be stored in 16 bits
-
-    def write(folder: Path) -> None:
-        model = _merged(base, adapter, dtype, trust_remote_code)
-        for source in (base, adapter):
-            _copy_descriptions(Path(source), folder)
-        model.save_pretrained(folder)
-
-    return str(model_folder(digest("merged", checkpoint.identity, dtype), size, write))
+    def _linear_text_layers(self, base_config: Any) -> dict[str, torch.nn.Linear]:
+        """Return them by the `module` part of their LoRA weights' names."""
+        layers = {}
+        for name, module in skeleton(base_config, self._base.trust_remote_code).named_modules():
+            if isinstance(module, torch.nn.Linear) and not _NOT_TEXT_LAYER.search(name):
+                match = _LORA_WEIGHT.fullmatch(f"{name}.lora_A.weight")
+                if match:
+                    layers[match["module"]] = module
+        return layers
 
 
-def _merged(base: str, adapter: str, dtype: str, trust_remote_code: bool) -> Any:
-    with weights.naming_damaged_file(base):
-        model = read_model(base, dtype, trust_remote_code)
-    adapted = adapt(model, adapter)
-    _unshare(model)
+def apply_adapter(model: Any, folder: str) -> Any:
+    """Add the adapter to the model in place. Return the PEFT model, whose `unload` removes it again."""
+    from peft import PeftModel
+    from peft.tuners.tuners_utils import BaseTunerLayer
+
+    _resize_embeddings_for(model, folder)
     try:
-        model = adapted.merge_and_unload()
-    except (ValueError, NotImplementedError) as error:
-        raise InputError(f"The adapter {adapter} cannot be merged into its base: {error}") from None
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*missing adapter keys")
+            return PeftModel.from_pretrained(model, folder).eval()
+    except (OSError, ValueError, RuntimeError, UserWarning) as error:
+        for name, module in list(model.named_modules()):  # remove the layers that PEFT has added so far
+            if isinstance(module, BaseTunerLayer):
+                model.set_submodule(name, module.get_base_layer())
+        vars(model).pop("peft_config", None)
+        raise InputError(f"The adapter {folder} does not fit its base: {str(error).strip():.300}") from None
+
+
+def _resize_embeddings_for(model: Any, adapter_folder: str) -> None:
+    """An adapter that was trained with added tokens holds embeddings of another size than its base's."""
     layers = embedding_layers(model)
-    if len(layers) == 2 and torch.equal(layers[0].weight, layers[1].weight):
-        model.tie_weights()
-    else:
-        model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False
-    model.generation_config = GenerationConfig()  # saving refuses some published ones, and none is read here
-    return model
-
-
-def _unshare(model: Any) -> None:
-    """Copy each weight that two modules hold, as tied embeddings do, so that a merge changes only its own."""
-    addresses = set()
-    for module in model.modules():
-        for name, parameter in list(module.named_parameters(recurse=False)):
-            if parameter.data_ptr() in addresses:
-                setattr(module, name, torch.nn.Parameter(parameter.detach().clone()))
-            addresses.add(parameter.data_ptr())
-
-
-def _copy_descriptions(source: Path, folder: Path) -> None:
-    """Copy the tokenizer and any code. Nothing that names the source's weights goes along."""
-    for file in checkpoints.description_files(source):
-        if file.name != checkpoints.ADAPTER_CONFIG and not file.name.endswith(".index.json"):
-            shutil.copyfile(file, folder / file.name)
+    layer_names = {name.rpartition(".")[2] for name, module in model.named_modules() if module in layers}
+    for name, tensor in weights.tensors(adapter_folder).items():
+        is_full_weight = name.endswith(".weight") and ".lora_" not in name
+        is_embedding = not layer_names.isdisjoint(name.split("."))
+        if is_full_weight and is_embedding and len(tensor) != len(layers[0].weight):
+            model.resize_token_embeddings(len(tensor), mean_resizing=False)
+            return

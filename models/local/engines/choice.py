@@ -1,6 +1,5 @@
 """Which engine, device and dtype a replica uses."""
 
-import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,39 +15,46 @@ from ....storage import checkpoints
 from .. import gpus
 from . import weights
 
+_WEIGHTS_SHARE = 0.75  # the most of a GPU's memory that weights may take; the KV cache needs the rest
+
 
 def device(placement: Placement) -> str:
-    """A GPU that is there but cannot be used is an error, since the CPU would take days in its place."""
+    """Return "cuda" or "cpu". An unusable GPU is an error, since the CPU could take days in its place."""
     if placement.allows_gpu:
-        problem = gpus.driver_problem() or (gpus.torch_problem() if placement.gpus else None)
+        problem = gpus.driver_problem()
+        if not problem and placement.gpus:
+            problem = gpus.torch_problem()
         if problem:
             raise RunError(gpus.advice(problem))
     return "cuda" if placement.gpus and torch.cuda.is_available() else "cpu"
 
 
-def settle(asked: Setup, base: Checkpoint, config: Any, placement: Placement) -> Setup:
-    engine, dtype, where = asked.engine, asked.dtype, device(placement)
+def settle(requested: Setup, base: Checkpoint, config: Any, placement: Placement) -> Setup:
+    """Resolve an engine or a dtype that is `auto`."""
+    device_type = device(placement)
+    engine = requested.engine
     if engine == "auto":
-        engine = "vllm" if where == "cuda" and find_spec("vllm") else "transformers"
+        engine = "vllm" if device_type == "cuda" and find_spec("vllm") else "transformers"
     if engine == "vllm":
         _require_vllm()
+    dtype = requested.dtype
     if dtype == "auto":
         saved = weights.declared_dtype(config) or weights.stored_dtype(checkpoints.fetch(base, weights=True))
-        dtype = _runnable_dtype(saved, config, engine, where)
-    return replace(asked, engine=engine, dtype=dtype)
+        dtype = _runnable_dtype(saved, config, engine, device_type)
+    return replace(requested, engine=engine, dtype=dtype)
 
 
-def _runnable_dtype(saved: str, config: Any, engine: str, where: str) -> str:
-    """Return the checkpoint's own dtype if it runs well, else float32, else a half that the engine needs."""
-    halves = [half for half in ("bfloat16", "float16") if runs_well(half, where)]
+def _runnable_dtype(saved: str, config: Any, engine: str, device_type: str) -> str:
+    """Return the saved dtype if it runs well, else float32, unless vLLM can run the model only in 16 bits."""
+    half_dtypes = [half for half in ("bfloat16", "float16") if runs_well(half, device_type)]
     if engine == "vllm":
         from .vllm_settings import accepts_dtype
 
-        halves = [half for half in halves if accepts_dtype(config.model_type, getattr(torch, half))]
-    if saved in halves:
+        half_dtypes = [half for half in half_dtypes if accepts_dtype(config.model_type, getattr(torch, half))]
+    if saved in half_dtypes:
         return saved
-    if halves and engine == "vllm" and where == "cuda" and _has_only_half_kernels(config):
-        return halves[0]
+    if half_dtypes and engine == "vllm" and device_type == "cuda" and _has_only_half_kernels(config):
+        return half_dtypes[0]
     return "float32"
 
 
@@ -67,7 +73,7 @@ def gpus_needed(setup: Setup, base: Checkpoint, config: Any, placement: Placemen
         return 1
     from .loading import count_params
 
-    if weights.is_quantized(config):  # it is held as it is stored
+    if weights.is_quantized(config):  # it takes as much memory as its files
         size = weights.size(checkpoints.fetch(base, weights=True))
     else:
         size = count_params(config, base.trust_remote_code) * getattr(torch, setup.dtype).itemsize
@@ -75,23 +81,27 @@ def gpus_needed(setup: Setup, base: Checkpoint, config: Any, placement: Placemen
 
 
 def tensor_parallel_size(weight_bytes: int, gpu_memory: int) -> int:
-    """The weights get up to three quarters of each GPU. Heads divide by powers of two."""
-    return 1 << max(0, math.ceil(math.log2(weight_bytes / (0.75 * gpu_memory))))
+    """Return how many GPUs the weights need. It is a power of two, so that it divides the attention heads."""
+    gpu_count = 1
+    while weight_bytes > gpu_count * _WEIGHTS_SHARE * gpu_memory:
+        gpu_count *= 2
+    return gpu_count
 
 
-def runs_well(dtype: str, where: str) -> bool:
-    if where == "cuda":
-        return dtype == "float16" or (
-            dtype == "bfloat16" and torch.cuda.is_bf16_supported(including_emulation=False)
-        )
-    return dtype == "bfloat16" and torch.cpu._is_avx512_bf16_supported()
+def runs_well(dtype: str, device_type: str) -> bool:
+    """Whether the device has fast kernels for this 16-bit dtype."""
+    if device_type != "cuda":
+        return dtype == "bfloat16" and torch.cpu._is_avx512_bf16_supported()
+    if dtype == "bfloat16":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return dtype == "float16"
 
 
-def starter(
+def engine_factory(
     setup: Setup, placement: Placement, needs: Needs, trust_remote_code: bool
 ) -> Callable[[str], Any]:
-    """Return what starts the engine from a model folder."""
-    where = device(placement)
+    """Return a function that starts the engine from a model folder."""
+    device_type = device(placement)
     if setup.engine == "vllm":
         _require_vllm()
         from .vllm_engine import VllmEngine
@@ -103,13 +113,14 @@ def starter(
     from .transformers_engine import TransformersEngine
 
     torch.set_num_threads(placement.threads)
-    if where == "cuda" and placement.gpus < 1:
+    if device_type == "cuda" and placement.gpus < 1:
         torch.cuda.set_per_process_memory_fraction(placement.gpus)
-    kind = Embedder if needs.embeds else TransformersEngine
-    return lambda folder: kind(folder, setup.dtype, where, needs.longest, trust_remote_code)
+    engine_class = Embedder if needs.embeds else TransformersEngine
+    return lambda folder: engine_class(folder, setup.dtype, device_type, needs.longest, trust_remote_code)
 
 
-def facts(setup: Setup, placement: Placement) -> dict[str, Any]:
+def describe_runtime(setup: Setup, placement: Placement) -> dict[str, Any]:
+    """Return the device and the library versions, as the run's record saves them."""
     name = torch.cuda.get_device_name() if device(placement) == "cuda" else "cpu"
     packages = sorted({"ray", "torch", "transformers", setup.engine})
     return {"device": name, "versions": {package: version(package) for package in packages}}

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import Future
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from transformers import AutoModel, AutoTokenizer
@@ -14,9 +14,10 @@ from ....schemas.requests import Answer
 from ....schemas.rows import as_list
 from .loading import for_inference
 
-_LONGEST = 512
+_MAX_WINDOW = 512  # tokens
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 32768}
-_MOST_UNKNOWN = 0.2  # of a text's tokens; above that, the model cannot tell it from others in its script
+# A text with a larger share of unknown tokens gets no embedding: all texts in its script would look alike.
+_MAX_UNKNOWN_SHARE = 0.2
 
 _POOLING_FLAGS = {
     "cls_token": "cls",
@@ -27,25 +28,32 @@ _POOLING_FLAGS = {
 }
 
 
+class _Window(NamedTuple):
+    ids: list[int]
+    text_index: int
+
+
 class Embedder:
     def __init__(
-        self, folder: str, dtype: str, device: str, longest: int, trust_remote_code: bool = False
+        self, folder: str, dtype: str, device: str, max_length: int, trust_remote_code: bool = False
     ) -> None:
         self.progress = 0  # forward passes so far
-        self._pooling = _pooling_mode(_read(Path(folder, "1_Pooling", "config.json")))
+        self._pooling = _pooling_mode(_read_json(Path(folder, "1_Pooling", "config.json")))
         self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
         model = AutoModel.from_pretrained(
             folder, dtype=getattr(torch, dtype), trust_remote_code=trust_remote_code
         )
         self._model = for_inference(model, dtype, device)
-        own = _read(Path(folder, "sentence_bert_config.json")).get("max_seq_length") or _LONGEST
-        self._length = min(own, longest, _LONGEST)
-        self._budget, self.capacity = _BATCH_TOKENS[device], _BATCH_TOKENS[device] // 2
-        self._waiting: SimpleQueue[tuple[str, Future[Answer]] | None] = SimpleQueue()
+        trained_window = _read_json(Path(folder, "sentence_bert_config.json")).get("max_seq_length")
+        self._window = min(trained_window or _MAX_WINDOW, max_length, _MAX_WINDOW)
+        self._batch_tokens = _BATCH_TOKENS[device]
+        self.capacity = self._batch_tokens // 2
+        self._waiting: SimpleQueue[tuple[str, Future[Answer]] | None] = SimpleQueue()  # None ends the thread
         threading.Thread(target=self._serve, daemon=True).start()
 
     def submit(self, text: str) -> Future[Answer]:
-        self._waiting.put((text, future := Future[Answer]()))
+        future: Future[Answer] = Future()
+        self._waiting.put((text, future))
         return future
 
     def close(self) -> None:
@@ -53,54 +61,59 @@ class Embedder:
 
     def _serve(self) -> None:
         while first := self._waiting.get():
-            taken = [first, *filter(None, (self._waiting.get() for _ in range(self._waiting.qsize())))]
+            requests = [first]
+            for _ in range(self._waiting.qsize()):
+                request = self._waiting.get()
+                if request:
+                    requests.append(request)
             try:
-                answers = self._embed([text for text, _ in taken])
+                answers = self._embed([text for text, _ in requests])
             except Exception as error:
-                for _, future in taken:
+                for _, future in requests:
                     future.set_exception(error)
             else:
-                for (_, future), answer in zip(taken, answers, strict=True):
+                for (_, future), answer in zip(requests, answers, strict=True):
                     future.set_result(answer)
 
     @torch.inference_mode()
     def _embed(self, texts: list[str]) -> list[Answer]:
-        """An answer's `total` is 1 if the model was trained to embed."""
-        found = self._tokenizer(
-            texts, truncation=True, max_length=self._length, return_overflowing_tokens=True
-        )
-        windows = [
-            own for own in zip(found["input_ids"], found["overflow_to_sample_mapping"], strict=True) if own[0]
-        ]
-        windows.sort(key=lambda own: len(own[0]))
+        """An answer's `total` is 1 if the model was trained to embed, and 0 if not."""
+        windows = self._split_into_windows(texts)
+        token_counts = [0] * len(texts)
+        unknown_counts = [0] * len(texts)
+        for window in windows:
+            token_counts[window.text_index] += len(window.ids) - self._tokenizer.num_special_tokens_to_add()
+            unknown_counts[window.text_index] += window.ids.count(self._tokenizer.unk_token_id)
+
         sums = torch.zeros(len(texts), self._model.config.get_text_config().hidden_size)
-        tokens, unknown = [0] * len(texts), [0] * len(texts)
-        for ids, owner in windows:
-            tokens[owner] += len(ids) - self._tokenizer.num_special_tokens_to_add()
-            unknown[owner] += ids.count(self._tokenizer.unk_token_id)
+        windows.sort(key=lambda window: len(window.ids))  # so that a batch needs little padding
         while windows:
-            batch = [
-                windows.pop() for _ in range(min(len(windows), max(1, self._budget // len(windows[-1][0]))))
-            ]
-            sums.index_add_(
-                0, torch.tensor([owner for _, owner in batch]), self._pooled([ids for ids, _ in batch])
-            )
+            batch_size = max(1, self._batch_tokens // len(windows[-1].ids))
+            batch = [windows.pop() for _ in range(min(batch_size, len(windows)))]
+            text_indexes = torch.tensor([window.text_index for window in batch])
+            sums.index_add_(0, text_indexes, self._pooled([window.ids for window in batch]))
         if not sums.isfinite().all():
             raise FloatingPointError("the embeddings are not finite; try --dtype float32")
-        return [
-            Answer(
-                [],
-                [],
-                count,
-                total=bool(self._pooling) * 1.0,
-                vector=b"" if lost > _MOST_UNKNOWN * count else (own / count).numpy().tobytes(),
-            )
-            for own, count, lost in zip(sums, tokens, unknown, strict=True)
-        ]
+
+        is_trained = 1.0 if self._pooling else 0.0
+        answers = []
+        for vector_sum, tokens, unknown in zip(sums, token_counts, unknown_counts, strict=True):
+            is_unreadable = unknown > _MAX_UNKNOWN_SHARE * tokens
+            vector = b"" if is_unreadable else (vector_sum / tokens).numpy().tobytes()
+            answers.append(Answer([], [], tokens, total=is_trained, vector=vector))
+        return answers
+
+    def _split_into_windows(self, texts: list[str]) -> list[_Window]:
+        encoding = self._tokenizer(
+            texts, truncation=True, max_length=self._window, return_overflowing_tokens=True
+        )
+        pairs = zip(encoding["input_ids"], encoding["overflow_to_sample_mapping"], strict=True)
+        return [_Window(ids, text_index) for ids, text_index in pairs if ids]
 
     def _pooled(self, rows: list[list[int]]) -> torch.Tensor:
-        """Return each row's embedding times its length."""
-        device, width = self._model.device, len(rows[0])
+        """Return every row's embedding times its length. The first row is the longest."""
+        device = self._model.device
+        width = len(rows[0])
         lengths = torch.tensor(list(map(len, rows)), device=device)
         mask = torch.arange(width, device=device) < lengths[:, None]
         ids = torch.tensor([row + row[-1:] * (width - len(row)) for row in rows], device=device)
@@ -128,5 +141,5 @@ def _pooling_mode(config: dict[str, Any]) -> str | None:
     return str(modes[0]) if config else None
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_text())) if path.exists() else {}

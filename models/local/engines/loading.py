@@ -1,9 +1,7 @@
 """Loads a model with transformers."""
 
-import warnings
 from copy import deepcopy
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,15 +15,20 @@ from transformers import (
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from ....schemas.errors import InputError
-from . import weights
 from .forward import output_layer
+from .memory import free_memory
+
+_PACKING_HEADROOM = 4  # packing copies the weights, so it needs this many times their size in free memory
+_PACKING_BATCH_SIZE = 16  # the number of rows for which oneDNN chooses the packed layout
 
 
 def model_class(config: Any) -> Any:
-    """Some models with a vision tower have no class for their text alone."""
-    kind = type(config)
-    needs_tower = kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and kind not in MODEL_FOR_CAUSAL_LM_MAPPING
+    """Return the auto class to load it with. Some vision models have no class for their text alone."""
+    config_class = type(config)
+    needs_tower = (
+        config_class in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        and config_class not in MODEL_FOR_CAUSAL_LM_MAPPING
+    )
     return AutoModelForImageTextToText if needs_tower else AutoModelForCausalLM
 
 
@@ -35,7 +38,7 @@ def read_model(folder: str, dtype: str, trust_remote_code: bool = False) -> Any:
         folder,
         dtype=getattr(torch, dtype),
         output_loading_info=True,
-        ignore_mismatched_sizes=True,  # or its error would point to a report in the actor's log
+        ignore_mismatched_sizes=True,  # `_require_weights` gives a clearer error
         trust_remote_code=trust_remote_code,
     )
     _require_weights(report)
@@ -46,7 +49,7 @@ def read_model(folder: str, dtype: str, trust_remote_code: bool = False) -> Any:
 
 
 def _require_weights(report: dict[str, Any]) -> None:
-    """transformers fills a weight with random numbers if it is missing or has another shape."""
+    """Raise where transformers would fill a weight with random numbers: if it is missing or misshapen."""
     if mismatched := sorted(report["mismatched_keys"]):
         name, saved, expected = mismatched[0]
         raise ValueError(
@@ -79,70 +82,32 @@ def count_params(config: Any, trust_remote_code: bool = False) -> int:
     return int(skeleton(config, trust_remote_code).num_parameters())
 
 
-def adapt(model: Any, folder: str) -> Any:
-    """Put an adapter into the model itself. The `unload` of what this returns takes it out again."""
-    from peft import PeftModel
-    from peft.tuners.tuners_utils import BaseTunerLayer
-
-    _fit_vocabulary(model, folder)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("error", ".*missing adapter keys")
-            return PeftModel.from_pretrained(model, folder).eval()
-    except (OSError, ValueError, RuntimeError, UserWarning) as error:
-        for name, module in list(model.named_modules()):  # it may be half in
-            if isinstance(module, BaseTunerLayer):
-                model.set_submodule(name, module.get_base_layer())
-        vars(model).pop("peft_config", None)
-        raise InputError(f"The adapter {folder} does not fit its base: {str(error).strip():.300}") from None
-
-
-def _fit_vocabulary(model: Any, folder: str) -> None:
-    """An adapter that was trained with added tokens holds embeddings of another size than its base's."""
-    layers = embedding_layers(model)
-    names = {name.rpartition(".")[2] for name, module in model.named_modules() if module in layers}
-    for name, tensor in weights.tensors(folder).items():
-        is_whole = name.endswith(".weight") and ".lora_" not in name
-        if is_whole and names & set(name.split(".")) and len(tensor) != len(layers[0].weight):
-            model.resize_token_embeddings(len(tensor), mean_resizing=False)
-            return
-
-
 def load_model(folder: str, dtype: str, device: str, trust_remote_code: bool = False) -> Any:
     return for_inference(read_model(folder, dtype, trust_remote_code), dtype, device)
 
 
 def for_inference(model: Any, dtype: str, device: str) -> Any:
     model = model.to(device).eval()
-    is_plain = dtype == "float32" and not getattr(model, "is_quantized", False)
-    if device == "cpu" and is_plain and 4 * model.get_memory_footprint() < free_memory(device):
+    can_pack = device == "cpu" and dtype == "float32" and not getattr(model, "is_quantized", False)
+    if can_pack and _PACKING_HEADROOM * model.get_memory_footprint() < free_memory(device):
         _pack_weights(model)
     return model
 
 
 def _pack_weights(model: Any) -> None:
-    """torch's default matrix product repacks the weights on every call, which dominates with few rows."""
+    """Convert linear layers to oneDNN's layout once. torch would on every call, which slows small batches."""
     if not torch.backends.mkldnn.is_available() or not torch.cpu._is_avx2_supported():  # type: ignore[no-untyped-call]
         return
     for module in model.modules():
-        if type(module) in (torch.nn.Linear, Conv1D):
-            weight = module.weight.detach() if type(module) is torch.nn.Linear else module.weight.detach().t()
-            module.forward = partial(
-                _linear, torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 16), module.bias
-            )
+        if type(module) is torch.nn.Linear:
+            weight = module.weight.detach()
+        elif type(module) is Conv1D:  # GPT-2's linear layer, which stores its weight transposed
+            weight = module.weight.detach().t()
+        else:
+            continue
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _PACKING_BATCH_SIZE)
+        module.forward = partial(_packed_linear, packed, module.bias)
 
 
-def _linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> Any:
+def _packed_linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> Any:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
-
-
-def free_memory(device: str) -> int:
-    if device == "cuda":
-        free, total = torch.cuda.mem_get_info()
-        return min(
-            free, int(total * torch.cuda.get_per_process_memory_fraction()) - torch.cuda.memory_reserved()
-        )
-    free = int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) << 10
-    container = Path("/sys/fs/cgroup/memory.max")
-    limit = container.read_text().strip() if container.exists() else ""
-    return min(free, int(limit) // 2) if limit.isdigit() else free

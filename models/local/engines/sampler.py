@@ -1,7 +1,8 @@
-"""Draws one token a row, each with its own random stream, so that no sample depends on its neighbours."""
+"""Samples one token per row. Every row has its own generator, so that no sample depends on its batch."""
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from random import Random
 
 import numpy as np
@@ -9,43 +10,56 @@ import torch
 
 from ....schemas.generation import NOT_FINITE, Sampling
 
+_MIN_TEMPERATURE = 1e-6  # a lower one could round to zero in float32
+_MIN_LOG_WEIGHT = -80  # keeps out denormal numbers, which are slow
 
-def draw(logits: torch.Tensor, settings: Sequence[Sampling], streams: Sequence[Random]) -> list[int]:
-    """Nucleus sampling without a sort: if a drawn token lies outside, draw again among likelier ones."""
-    best, tokens = logits.max(dim=1)
-    if not bool(best.isfinite().all()):
+
+def sample_tokens(
+    logits: torch.Tensor, settings: Sequence[Sampling], generators: Sequence[Random]
+) -> list[int]:
+    """Top-p sampling without a sort: if a token is outside the nucleus, retry among likelier ones."""
+    max_logits, tokens = logits.max(dim=1)
+    if not bool(max_logits.isfinite().all()):
         raise FloatingPointError(NOT_FINITE)
-    rows = [at for at, row in enumerate(settings) if row.temperature]
+    rows = [row for row, sampling in enumerate(settings) if sampling.temperature]  # the others are greedy
     if not rows:
         return tokens.tolist()
 
     def column(values: list[float]) -> torch.Tensor:
         return torch.tensor(values, dtype=torch.float32, device=logits.device)[:, None]
 
-    scores = logits.float() if len(rows) == len(settings) else logits[rows].float()
-    weights = (scores - best[rows, None]).div_(column([max(settings[at].temperature, 1e-6) for at in rows]))
-    weights = weights.clamp_(min=-80).exp_()  # the floor keeps out denormal numbers, which are slow
-    nucleus = weights.sum(dim=1, keepdim=True) * column([settings[at].top_p for at in rows])
+    temperatures = column([max(settings[row].temperature, _MIN_TEMPERATURE) for row in rows])
+    top_ps = column([settings[row].top_p for row in rows])
+    row_logits = logits.float() if len(rows) == len(settings) else logits[rows].float()
+    weights = (row_logits - max_logits[rows, None]).div_(temperatures).clamp_(min=_MIN_LOG_WEIGHT).exp_()
+    nucleus_weights = weights.sum(dim=1, keepdim=True) * top_ps
+
+    # Pad the vocabulary to a square, for `_sample_square`.
     side = math.isqrt(weights.shape[1] - 1) + 1
     weights = torch.nn.functional.pad(weights, (0, side * side - weights.shape[1]))
     while rows:
-        picks = _race(weights.view(len(rows), side, side), [streams[at] for at in rows])[:, None]
-        tokens[rows] = picks[:, 0]
-        weights = weights.mul_(weights > weights.gather(1, picks))
-        outside = (weights.sum(dim=1, keepdim=True) >= nucleus)[:, 0]
-        rows = [at for at, again in zip(rows, outside.tolist(), strict=True) if again]
-        weights, nucleus = weights[outside], nucleus[outside]
+        sampled = _sample_square(weights.view(len(rows), side, side), [generators[row] for row in rows])
+        tokens[rows] = sampled
+        weights = weights.mul_(weights > weights.gather(1, sampled[:, None]))  # keep only likelier tokens
+        is_outside = (weights.sum(dim=1, keepdim=True) >= nucleus_weights)[:, 0]
+        rows = list(compress(rows, is_outside.tolist()))
+        weights = weights[is_outside]
+        nucleus_weights = nucleus_weights[is_outside]
     return tokens.tolist()
 
 
-def _race(weights: torch.Tensor, streams: Sequence[Random]) -> torch.Tensor:
-    """Choose a block, and then a token in it, each by its weight over an exponential waiting time.
+def _sample_square(weights: torch.Tensor, generators: Sequence[Random]) -> torch.Tensor:
+    """Take weights as (row, block, token in the block). Sample a block, and then a token in it.
 
-    A point in a running sum would be cheaper, but the last bits of the weights, which vary with the batch,
-    add up along that sum and move the point to another token once in a few thousand draws.
+    Both steps take the largest weight divided by exponential noise. Searching a cumulative sum would be
+    cheaper, but rounding errors, which vary with the batch, add up along it and change about one token in
+    a few thousand.
     """
-    count, side, _ = weights.shape
-    bits = np.frombuffer(b"".join(stream.randbytes(8 * side) for stream in streams), "<u4")
-    waits = torch.from_numpy(-np.log((bits + 0.5) / 2**32)).to(weights).view(count, 2, side)
-    blocks = (weights.sum(2) / waits[:, 0]).argmax(1)
-    return blocks * side + (weights[torch.arange(count), blocks] / waits[:, 1]).argmax(1)
+    row_count, side, _ = weights.shape
+    bytes_per_row = 2 * side * 4  # a 32-bit number per block, and one per token of a block
+    integers = np.frombuffer(b"".join(generator.randbytes(bytes_per_row) for generator in generators), "<u4")
+    uniform = (integers + 0.5) / 2**32
+    noise = torch.from_numpy(-np.log(uniform)).to(weights).view(row_count, 2, side)
+    blocks = (weights.sum(2) / noise[:, 0]).argmax(1)
+    offsets = (weights[torch.arange(row_count), blocks] / noise[:, 1]).argmax(1)
+    return blocks * side + offsets

@@ -8,7 +8,7 @@ from transformers import PreTrainedConfig
 
 
 class State(NamedTuple):
-    """Where a tensor is kept whose first axis is the rows."""
+    """A reference to one of a model's state tensors, which has one entry per row on its first axis."""
 
     holder: Any  # a dict or a list
     key: Any
@@ -33,7 +33,8 @@ def attention_layers(cache: Any) -> list[Any]:
 def find_states(cache: Any) -> Iterator[State]:
     """Yield all but the keys and values, in an order that is the same for every cache of a model."""
     holder = cache if isinstance(cache, dict | list) else getattr(cache, "__dict__", {})
-    for key, value in list(enumerate(holder) if isinstance(holder, list) else holder.items()):
+    entries = list(enumerate(holder)) if isinstance(holder, list) else list(holder.items())
+    for key, value in entries:
         if key in ("keys", "values") or isinstance(value, PreTrainedConfig | type):
             continue
         if has_rows(value):

@@ -8,7 +8,9 @@ from typing import Any, get_args
 from ....schemas.errors import InputError
 from ....schemas.generation import Needs, Placement, Setup
 
-MOST_NEXT_TOKENS = 128  # that vLLM scores in one request
+MAX_LOGPROB_TOKENS = 128  # the most candidates for the next token whose log-probabilities one request gives
+_GPU_MEMORY_UTILIZATION = 0.9  # of a replica's share of a GPU
+_MIN_LORA_RANK = 8
 _UNLIMITED = str(1 << 20)
 _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -31,7 +33,7 @@ _VOCABULARY_LAYER = re.compile(r"embed|head|wte")
 def engine_arguments(
     folder: str, setup: Setup, placement: Placement, needs: Needs, trust_remote_code: bool = False
 ) -> dict[str, Any]:
-    """Also set the environment that the engine needs."""
+    """Return vLLM's engine arguments, and set the environment variables that it needs."""
     os.environ.update(_ENVIRONMENT)
     from vllm.platforms import current_platform
 
@@ -51,14 +53,15 @@ def engine_arguments(
         "tensor_parallel_size": max(1, int(placement.gpus)),
         "distributed_executor_backend": "mp" if placement.gpus > 1 else "uni",
         "worker_extension_cls": f"{__package__}.vllm_worker.WorkerExtension",
-        "max_logprobs": MOST_NEXT_TOKENS,
+        "max_logprobs": MAX_LOGPROB_TOKENS,
         "disable_log_stats": True,
     }
     if 0 < placement.gpus < 1:
-        arguments["gpu_memory_utilization"] = 0.9 * placement.gpus
+        arguments["gpu_memory_utilization"] = _GPU_MEMORY_UTILIZATION * placement.gpus
     targets = sorted(name for name in needs.targets if not _VOCABULARY_LAYER.search(name))
     if targets and not needs.sole_adapter and serves_adapters(folder, setup, trust_remote_code):
-        rank = next((rank for rank in _lora_ranks() if rank >= max(8, needs.rank)), max(_lora_ranks()))
+        large_enough = [rank for rank in _lora_ranks() if rank >= max(_MIN_LORA_RANK, needs.rank)]
+        rank = min(large_enough, default=max(_lora_ranks()))
         arguments |= {"enable_lora": True, "max_lora_rank": rank, "lora_target_modules": targets}
     if current_platform.is_cpu():
         arguments |= _ON_CPU
@@ -87,7 +90,7 @@ def accepts_adapter(adapter_config: dict[str, Any]) -> bool:
 def serves_adapters(folder: str, setup: Setup, trust_remote_code: bool) -> bool:
     from vllm.platforms import current_platform
 
-    has_kernels = setup.dtype != "float32" or current_platform.is_cpu()  # a GPU's take only 16 bits
+    has_kernels = setup.dtype != "float32" or current_platform.is_cpu()  # LoRA on a GPU needs 16 bits
     return has_kernels and _supports_lora(folder, trust_remote_code)
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import torch
 
 
-class _Table(NamedTuple):
-    """Numbers that the model reads its rotations from, and what they are with each set of factors."""
+class _RopeTable(NamedTuple):
+    """A tensor from which the model reads its rotations, and its values with the short and long factors."""
 
     live: torch.Tensor
     short: torch.Tensor
@@ -18,7 +18,7 @@ class WorkerExtension:
     get_model: Any
 
     def has_output_layer(self) -> bool:
-        """Some of vLLM's models always use the embeddings in its place."""
+        """Some of vLLM's models have none, and always use the input embeddings instead."""
         from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
 
         return any(isinstance(module, ParallelLMHead) for module in self.get_model().modules())
@@ -31,8 +31,8 @@ class WorkerExtension:
 
 
 @cache
-def _rope_tables(model: torch.nn.Module) -> list[_Table]:
-    """The engine has started with the long factors."""
+def _rope_tables(model: torch.nn.Module) -> list[_RopeTable]:
+    """The first call finds the long factors in the tables, since the engine starts with those."""
     tables = []
     module: Any
     for module in model.modules():
@@ -40,7 +40,7 @@ def _rope_tables(model: torch.nn.Module) -> list[_Table]:
             original = module.original_max_position_embeddings
             rows = module.long_short_cos_sin_cache
             live = rows[original : 2 * original]
-            tables.append(_Table(live, rows[: len(live)], live.clone()))
+            tables.append(_RopeTable(live, rows[: len(live)], live.clone()))
         elif hasattr(module, "original_inv_freq"):  # a model of transformers, which vLLM runs
-            tables.append(_Table(module.inv_freq, module.original_inv_freq, module.inv_freq.clone()))
+            tables.append(_RopeTable(module.inv_freq, module.original_inv_freq, module.inv_freq.clone()))
     return tables

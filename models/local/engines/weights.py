@@ -1,4 +1,4 @@
-"""What a checkpoint's weight files say of themselves. No weight is read."""
+"""The names, shapes and dtypes in a checkpoint's weight files, read without loading the weights."""
 
 import pickle
 import zipfile
@@ -30,18 +30,19 @@ def tensors(folder: str) -> dict[str, torch.Tensor]:
 
 @contextmanager
 def naming_damaged_file(folder: str) -> Iterator[None]:
-    """Explain a failure by a weight file that is not whole. No library's error says which file it is."""
+    """If the block fails and a weight file is damaged, name that file. No library's error does."""
     try:
         yield
     except Exception:
-        if file := next((file for file in weight_files(Path(folder)) if not _is_whole(file)), None):
+        file = next((file for file in weight_files(Path(folder)) if not _is_intact(file)), None)
+        if file:
             raise ValueError(
                 f"{file} is cut short or holds no weights. Copy it again; in a git clone, run `git lfs pull`."
             ) from None
         raise
 
 
-def _is_whole(file: Path) -> bool:
+def _is_intact(file: Path) -> bool:
     if file.suffix == ".safetensors":
         try:
             with safe_open(file, "pt"):
@@ -57,11 +58,11 @@ def size(folder: str) -> int:
 
 
 def declared_dtype(config: Any) -> str | None:
-    """Look where vLLM looks, in its order."""
+    """Return the dtype that the config names. It looks in the same places as vLLM, in the same order."""
     towers = [getattr(config, name, None) for name in ("vision_config", "encoder_config")]
     for part in (config, config.get_text_config(), *towers):
         if dtype := getattr(part, "dtype", None):
-            return _name(dtype)
+            return _dtype_name(dtype)
     return None
 
 
@@ -69,7 +70,7 @@ def stored_dtype(folder: str) -> str:
     """Return the dtype that holds most of the weights that are not quantized."""
     sizes = Counter[str]()
     for tensor in tensors(folder).values():
-        sizes[_name(tensor.dtype)] += tensor.nbytes
+        sizes[_dtype_name(tensor.dtype)] += tensor.nbytes
     return max(DTYPES, key=lambda dtype: sizes[dtype])
 
 
@@ -80,5 +81,5 @@ def is_quantized(config: Any) -> bool:
     )
 
 
-def _name(dtype: object) -> str:
+def _dtype_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")

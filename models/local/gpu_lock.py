@@ -12,7 +12,7 @@ _POLL_SECONDS = 0.2
 
 
 @contextmanager
-def gpu_turn(on_wait: Callable[[], object]) -> Iterator[None]:
+def gpu_lock(on_wait: Callable[[], object]) -> Iterator[None]:
     """Hold the lock of the GPU that Ray gave this process. `on_wait` is called while another holds it."""
     gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "").replace("/", "-")
     with Path(tempfile.gettempdir(), f"stagewise-{os.getuid()}-gpu-{gpu}.lock").open("a") as lock:
@@ -26,4 +26,4 @@ def gpu_turn(on_wait: Callable[[], object]) -> Iterator[None]:
         try:
             yield
         finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)  # closing would not do, if the engine has forked
+            fcntl.flock(lock, fcntl.LOCK_UN)  # a forked engine would keep a lock that is only closed

@@ -1,4 +1,4 @@
-"""Runs a model with an attention function that the caller gives, and no keys or masks of its own."""
+"""Runs a transformers model with an attention function from the caller, who keeps the KV cache and masks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,29 +10,31 @@ from .attention import Attention, Window
 from .forward import Forward
 from .states import State, attention_layers, find_states, has_rows
 
-# Given a layer's attention and its query, key and value, does the layer's work.
+# Takes a layer's attention settings and its query, key and value, and returns the attention's output.
 type Attend = Callable[[Attention, torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
 
-# Other kinds choose among the keys once a text is long, which no short probe would show.
+# Layer types that are known to work. Others may attend sparsely in long texts, which a short probe misses.
 _ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention", "hybrid", "hybrid_sliding"}
 _OTHER_LAYERS = {"linear_attention", "conv", "mamba", "moe", "mlp"}
 
 
 class Unsupported(Exception):
-    """The model's attention is more than `Attention` can do."""
+    """The model's attention does something that `Attention` cannot."""
 
 
-class OpenModel:
+class CustomAttentionModel:
     def __init__(self, model: Any) -> None:
         layer_types = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
         if layer_types - _ATTENTION_LAYERS - _OTHER_LAYERS:
             raise Unsupported
-        self.model, self.device, self._forward = model, model.device, Forward(model)
+        self.model = model
+        self.device = model.device
+        self._forward = Forward(model)
         self._attend: Attend = Attention.causal
         self._positions = torch.zeros((1, 1), dtype=torch.long, device=self.device)
         name = f"stagewise_{id(self)}"
         AttentionInterface.register(name, self._attention)
-        AttentionMaskInterface.register(name, _window)
+        AttentionMaskInterface.register(name, _window_as_mask)
         model.config._attn_implementation = name
         self._find_states()
         self.is_recurrent = bool(self._idle_states)
@@ -59,43 +61,44 @@ class OpenModel:
         """Return the logits after one more token in each row, and update the rows' states in place."""
         if not self.is_recurrent:
             return self(tokens, positions, attend)[:, -1]
-        for state, given in zip(self._states, states, strict=True):
-            state.put(given)
+        for state, tensor in zip(self._states, states, strict=True):
+            state.put(tensor)
         logits, _ = self._forward.cached(tokens, self._cache, **self._prepare(positions, attend))
-        for state, given, idle in zip(self._states, states, self._idle_states, strict=True):
-            if state.get() is not given:
-                given.copy_(state.get())
+        for state, tensor, idle in zip(self._states, states, self._idle_states, strict=True):
+            if state.get() is not tensor:  # the model has replaced the tensor instead of updating it
+                tensor.copy_(state.get())
             state.put(idle)  # or the model would keep the batch's memory alive
         return logits
 
     def _find_states(self) -> None:
-        """Run a token, to get a cache that is past its prefill and to see what the model remembers."""
-        calls = 0
+        """Run one token, to find the model's recurrent states and to get a cache that is ready to decode."""
+        attend_calls = 0
 
         def attend(attention: Attention, *inputs: torch.Tensor) -> torch.Tensor:
-            nonlocal calls
-            calls += 1
+            nonlocal attend_calls
+            attend_calls += 1
             return attention.causal(*inputs)
 
-        before = {module: dict(vars(module)) for module in self.model.modules()}
+        attributes_before = {module: dict(vars(module)) for module in self.model.modules()}
         inputs = self._prepare(self._positions, attend)
         _, self._cache = self._forward.cached(torch.ones_like(self._positions), None, **inputs)
-        if calls < len(attention_layers(self._cache)):  # some layers attend in a way of their own
+        if attend_calls < len(attention_layers(self._cache)):  # some layers bypass our attention function
             raise Unsupported
-        if calls:  # keys and values go straight on to `attend`, which keeps them
+        if attend_calls:  # keys and values go straight on to `attend`, which keeps them
             self._cache.update = lambda key, value, *_, **__: (key, value)
         # RecurrentGemma keeps its states in its modules.
-        self._module_states = [
-            State(vars(module), name)
-            for module, earlier in before.items()
-            for name, value in vars(module).items()
-            if has_rows(value) and value is not earlier.get(name)
-        ]
+        self._module_states: list[State] = []
+        for module, old_attributes in attributes_before.items():
+            for name, value in vars(module).items():
+                if has_rows(value) and value is not old_attributes.get(name):
+                    self._module_states.append(State(vars(module), name))
         self._states = [*self._module_states, *find_states(self._cache)]
         self._idle_states = [state.get() for state in self._states]
 
     def _prepare(self, positions: torch.Tensor, attend: Attend) -> dict[str, torch.Tensor]:
-        self._positions, self._attend = positions, attend
+        """Set up the next forward pass, and return its keyword arguments."""
+        self._positions = positions
+        self._attend = attend
         # Without a padding mask, transformers would search the positions for packed texts.
         return {"position_ids": positions, "attention_mask": torch.ones_like(positions)}
 
@@ -120,9 +123,11 @@ class OpenModel:
         return self._attend(attention, query, key, value), None
 
 
-def _window(config: Any, local_size: int | None = None, use_vmap: bool = False, **_: Any) -> Window | None:
-    """What the model gets when it asks for a mask, and hands to the layers that the mask is for."""
-    if use_vmap:  # set for a pattern of the model's own making
+def _window_as_mask(
+    config: Any, local_size: int | None = None, use_vmap: bool = False, **_: Any
+) -> Window | None:
+    """Replaces transformers' mask function. The model passes the result to its layers as their mask."""
+    if use_vmap:  # transformers sets this for a model with a custom mask pattern
         raise Unsupported
     if local_size is None:
         return None
