@@ -240,12 +240,12 @@ def test_a_weight_file_that_is_not_whole_is_named(name, is_pointer):
     assert f"{name} is cut short or holds no weights" in refusal("model")
 
 
-@pytest.mark.parametrize("request", [Question("item", "Hello <tool>", (" yes",)), greedy("Hello <tool>", 2)])
-def test_a_token_that_has_no_embedding_is_named(request):
+@pytest.mark.parametrize("example", [Question("item", "Hello <tool>", (" yes",)), greedy("Hello <tool>", 2)])
+def test_a_token_that_has_no_embedding_is_named(example):
     tokenizer = small_tokenizer()
     tokenizer.add_tokens(["<tool>"])
     save(LlamaForCausalLM, LlamaConfig(**SIZES), "model", tokenizer)
-    assert "'<tool>' token 49152, and the model has embeddings for only 49152" in refusal("model", request)
+    assert "'<tool>' token 49152, and the model has embeddings for only 49152" in refusal("model", example)
 
 
 def test_code_is_part_of_the_identity_only_if_it_runs(tiny_model):
