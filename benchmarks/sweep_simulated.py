@@ -25,7 +25,7 @@ from pathlib import Path
 from common import STAGEWISE, timed
 
 import stagewise
-from stagewise.schemas.generation import Sample
+from stagewise.schemas.generation import Needs, Sample
 from stagewise.schemas.grading import Verdict
 
 ROWS = 256  # samples that a replica runs at a time
@@ -66,7 +66,7 @@ class SimulatedReplica:
         return replace(requested, engine="simulated", chat=False, window=4096)
 
     def measure(self, *arguments):
-        return 512, 1
+        return Needs(512), 1
 
     def load(self, *arguments):
         (self.logs / f"{os.getpid()}.up").touch()
