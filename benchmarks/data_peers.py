@@ -8,9 +8,9 @@ from itertools import product
 WORD = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+")
 
 
-def runs(text, length):
+def word_ngrams(text, length):
     words = WORD.findall(text.lower())
-    return [" ".join(words[at : at + length]) for at in range(max(1, len(words) - length + 1))]
+    return [" ".join(words[start : start + length]) for start in range(max(1, len(words) - length + 1))]
 
 
 def scaling(rows):
@@ -27,26 +27,28 @@ def scaling(rows):
         terms = np.array([point[0] - point[3] * n, point[1] - point[4] * d, point[2] + 0 * n])
         weights = np.exp(terms - terms.max(0))
         error = np.log(weights.sum(0)) + terms.max(0) - loss
-        pull = np.clip(error, -1e-3, 1e-3)
-        parts = weights / weights.sum(0) * pull
-        return pull @ (error - pull / 2), np.array([*parts.sum(1), -parts[0] @ n, -parts[1] @ d])
+        clipped = np.clip(error, -1e-3, 1e-3)
+        parts = weights / weights.sum(0) * clipped
+        return clipped @ (error - clipped / 2), np.array([*parts.sum(1), -parts[0] @ n, -parts[1] @ d])
 
     starts = product(range(0, 30, 5), range(0, 30, 5), np.arange(-1, 1.5, 0.5), *[np.arange(0, 2.5, 0.5)] * 2)
-    best = min(
-        (minimize(cost, own, tuple(data), "L-BFGS-B", True) for own in starts), key=lambda own: own.fun
+    fits = (minimize(cost, start, tuple(data), "L-BFGS-B", True) for start in starts)
+    best = min(fits, key=lambda fit: fit.fun)
+    resamples = np.random.default_rng(0).integers(len(rows), size=(4000, len(rows)))
+    return np.std(
+        [minimize(cost, best.x, tuple(data[:, indices]), "BFGS", True).x for indices in resamples], 0
     )
-    draws = np.random.default_rng(0).integers(len(rows), size=(4000, len(rows)))
-    return np.std([minimize(cost, best.x, tuple(data[:, own]), "BFGS", True).x for own in draws], 0)
 
 
 def deduplicated(rows, index, sketch):
     copies = 0
     with open(sys.argv[2] + ".kept", "w") as kept:
-        for at, row in enumerate(rows):
-            if index.query(own := sketch(runs(row["text"], 3))):
+        for number, row in enumerate(rows):
+            minhash = sketch(word_ngrams(row["text"], 3))
+            if index.query(minhash):
                 copies += 1
             else:
-                index.insert(at, own)
+                index.insert(number, minhash)
                 kept.write(json.dumps(row) + "\n")
     return copies
 
@@ -57,8 +59,9 @@ def datasketch(rows):
     empty = MinHash(128)
 
     def sketch(shingles):
-        (own := empty.copy()).update_batch([shingle.encode() for shingle in shingles])
-        return own
+        minhash = empty.copy()
+        minhash.update_batch([shingle.encode() for shingle in shingles])
+        return minhash
 
     return deduplicated(rows, MinHashLSH(0.8, 128), sketch)
 
@@ -67,8 +70,9 @@ def rensa(rows):
     from rensa import RMinHash, RMinHashLSH
 
     def sketch(shingles):
-        (own := RMinHash(128, 0)).update(shingles)
-        return own
+        minhash = RMinHash(128, 0)
+        minhash.update(shingles)
+        return minhash
 
     return deduplicated(rows, RMinHashLSH(0.8, 128, 16), sketch)
 
@@ -76,8 +80,8 @@ def rensa(rows):
 def ngrams(rows):
     """The usual decontamination: a set of the benchmark's runs of eight words. It allows no changes."""
     with open(sys.argv[3]) as file:
-        sought = set(runs(file.read(), 8))
-    return sum(not sought.isdisjoint(runs(row["text"], 8)) for row in rows)
+        benchmark_ngrams = set(word_ngrams(file.read(), 8))
+    return sum(not benchmark_ngrams.isdisjoint(word_ngrams(row["text"], 8)) for row in rows)
 
 
 if __name__ == "__main__":

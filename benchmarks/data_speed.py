@@ -19,15 +19,16 @@ PEERS = Path(__file__).with_name("data_peers.py")
 
 def report(name, ours, **peers):
     others = "".join(
-        f"; {peer} {own.seconds:.2f} s, {own.seconds / ours.seconds:.1f}x" for peer, own in peers.items()
+        f"; {peer} {run.seconds:.2f} s, {run.seconds / ours.seconds:.1f}x" for peer, run in peers.items()
     )
     print(f"{name}: {ours.seconds:.2f} s, {ours.peak_mb:.0f} MB{others}", flush=True)
 
 
-def grown(rows, times):
-    """Each further copy has its letters swapped, so it has the same copies within and none of the others."""
+def enlarged(rows, times):
+    """Repeat the corpus with its letters permuted: a repeat has the same copies within, and none between."""
     letters = sorted({char for row in rows for char in row["text"] if char.isalpha() and not char.isupper()})
-    letters = [char for char in letters if char.isascii()] if rows[0]["text"][:50].isascii() else letters
+    if rows[0]["text"][:50].isascii():
+        letters = [char for char in letters if char.isascii()]
     for copy in range(times):
         table = dict(zip(map(ord, letters), random.Random(copy).sample(letters, len(letters)), strict=True))
         yield from ({"text": row["text"].translate(table) if copy else row["text"]} for row in rows)
@@ -35,9 +36,8 @@ def grown(rows, times):
 
 def scaling(python, folder):
     with (DATA.parent / "scaling" / "epoch_chinchilla.csv").open() as file:
-        path = write_lines(
-            folder / "epoch.jsonl", (r for r in csv.DictReader(file) if r["in_published_fit"] == "1")
-        )
+        rows = [row for row in csv.DictReader(file) if row["in_published_fit"] == "1"]
+    path = write_lines(folder / "epoch.jsonl", rows)
     ours = timed([STAGEWISE, "scaling", path, "--resamples", 4000])
     report("Epoch, 4,000 resamples", ours, scipy=timed([python, PEERS, "scaling", path]))
 
@@ -46,24 +46,16 @@ def duplicates(python, folder):
     for name, sizes in (("zh_tang_poems", (1, 10)), ("c4_sample", (10, 100))):
         for times in sizes:
             path = write_lines(
-                folder / "a.jsonl", grown(read_lines(DATA.parent / "text" / f"{name}.jsonl"), times)
+                folder / "a.jsonl", enlarged(read_lines(DATA.parent / "text" / f"{name}.jsonl"), times)
             )
-            options = (
-                "--by",
-                "duplicates",
-                "--kept",
-                folder / "kept.jsonl",
-                "--out",
-                folder / "run",
-                "--json",
-            )
-            ours = timed([STAGEWISE, "prune", path, *options])
+            options = ("--by", "duplicates", "--kept", folder / "kept.jsonl", "--out", folder / "run")
+            ours = timed([STAGEWISE, "prune", path, *options, "--json"])
             peers = {peer: timed([python, PEERS, peer, path]) for peer in ("datasketch", "rensa")}
-            found = (
+            counts = (
                 sum(json.loads(ours.output)["dropped"].values()),
-                *(own.output.strip() for own in peers.values()),
+                *(run.output.strip() for run in peers.values()),
             )
-            report(f"{name} x{times}, copies {found}", ours, **peers)
+            report(f"{name} x{times}, copies {counts}", ours, **peers)
 
 
 def overlap(python, folder):

@@ -11,7 +11,8 @@ from . import results
 
 def run(settings: InitSettings) -> Result:
     path = Path(settings.plan).expanduser()
-    path = path / "plan.yaml" if path.is_dir() else path
+    if path.is_dir():
+        path /= "plan.yaml"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:

@@ -1,14 +1,15 @@
-"""`overlap`: stream a training corpus past a benchmark."""
+"""`overlap`: find a benchmark's items in a training corpus, which is streamed."""
 
 import os
 from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..cluster.mapping import mapping
 from ..evaluators.data import probes
-from ..evaluators.data.leaks import Index
+from ..evaluators.data.leaks import LeakIndex, RequiredAnswer
+from ..evaluators.data.probes import Probe
 from ..evaluators.metrics.statistics import bounded_mean
 from ..evaluators.tasks import cloze
 from ..evaluators.tasks.code.benchmark import Benchmark
@@ -19,55 +20,62 @@ from ..schemas.results import Result
 from ..schemas.settings.data import OverlapSettings
 from ..storage import items
 from ..storage.benchmarks import is_named, read_benchmark
-from ..storage.corpus import Corpus, in_batches
+from ..storage.corpus import Corpus, Document, in_batches
 from ..storage.reader import held, holds_records, read_rows
 from ..storage.suites import find_parts
 from . import results
 
 _COLUMNS = ("item", "item_key", "leaked", "part", "share", "document", "file", "position", "documents")
+_RECORDED_SETTINGS = ("corpus", "benchmark", "field", "split", "threshold", "limit")
 _TEST_FIELDS = ("test", "tests", "test_list", "entry_point", "input_output", "public_tests")
 _HEADER_FIELDS = (*layouts.HEADER_FIELDS, *cloze.TEXT_FIELDS, "content", "task_id")
-_LISTED = 20
+_MAX_LISTED = 20  # leaked items in the notes
+
+type _Query = tuple[bytes, RequiredAnswer | None]  # a text to look for, and what must follow it
+
+
+class _Matches(NamedTuple):
+    """Queries go by their numbers."""
+
+    closest: dict[int, dict[str, Any]]  # the document that holds the most of each query that was found
+    document_counts: Counter[int]  # how many documents hold each
+    documents_read: int
 
 
 def run(settings: OverlapSettings) -> Result:
-    corpus = Corpus.find(settings.corpus, settings)
+    corpus = Corpus.find(settings.corpus, settings.field, settings.split, settings.encoding)
     items.check_target(settings.items, settings.benchmark, *corpus.files)
-    sought = list(islice(_probes(settings), settings.limit))
-    parts = [
-        (at, part.name, (part.text, part.answer)) for at, probe in enumerate(sought) for part in probe.parts
-    ]
-    if not parts:
+    item_probes = list(islice(_read_probes(str(settings.benchmark), settings.encoding), settings.limit))
+    # Items may share a passage, which is then looked for only once.
+    queries = dict.fromkeys((part.text, part.answer) for probe in item_probes for part in probe.parts)
+    if not queries:
         raise InputError(f"{settings.benchmark} has no item that is long enough to look for")
-    texts = {text: at for at, text in enumerate(dict.fromkeys(text for *_, text in parts))}
-    index = Index([text for text, _ in texts], settings.threshold, [answer for _, answer in texts])
-    best, copies, count = _search(corpus, index, settings)
-    lines = [
-        probe.fields | dict.fromkeys(_COLUMNS) | {"item": probe.name, "item_key": probe.key, "documents": 0}
-        for probe in sought
-    ]
-    for at, part, text in parts:
-        lines[at]["leaked"] = lines[at]["leaked"] or texts[text] in best
-        if (found := best.get(texts[text])) and found["share"] > (lines[at]["share"] or 0):
-            lines[at] |= found | {"part": part, "documents": copies[texts[text]]}
+    index = LeakIndex([text for text, _ in queries], settings.threshold, [answer for _, answer in queries])
+    matches = _search(corpus, index, settings.address, settings.quiet)
+    if not matches.documents_read:
+        raise InputError(f"{settings.corpus} holds no text")
+
+    query_numbers = {query: number for number, query in enumerate(queries)}
+    lines = [_item_line(probe, query_numbers, matches) for probe in item_probes]
     leaked = [line for line in lines if line["leaked"]]
-    checked = [bool(line["leaked"]) for line in lines if line["leaked"] is not None]
-    notes = [f"{len(leaked):,} of {len(checked):,} items occur in the corpus of {count:,} documents."]
-    notes += [
-        "{item}: {share:.0%} of its {part} is in {document}".format_map(line) for line in leaked[:_LISTED]
+    checked = [line["leaked"] for line in lines if line["leaked"] is not None]
+    unchecked = len(lines) - len(checked)
+
+    notes = [
+        f"{len(leaked):,} of {len(checked):,} items occur in the corpus "
+        f"of {matches.documents_read:,} documents."
     ]
-    notes += ["Pass --items FILE to list them all."] * (len(leaked) > _LISTED and not settings.items)
-    if unchecked := len(lines) - len(checked):
+    for line in leaked[:_MAX_LISTED]:
+        notes.append(f"{line['item']}: {line['share']:.0%} of its {line['part']} is in {line['document']}")
+    if len(leaked) > _MAX_LISTED and not settings.items:
+        notes.append("Pass --items FILE to list them all.")
+    if unchecked:
         notes.append(f"{unchecked:,} more items are too short to tell from chance.")
-    described = {
-        name: getattr(settings, name)
-        for name in ("corpus", "benchmark", "field", "split", "threshold", "limit")
-    }
     result = Result(
         {"leaked": bounded_mean(checked)},
         len(lines),
-        settings=described,
-        details={"leaked": len(leaked), "unchecked": unchecked, "documents": count},
+        settings={name: getattr(settings, name) for name in _RECORDED_SETTINGS},
+        details={"leaked": len(leaked), "unchecked": unchecked, "documents": matches.documents_read},
         notes=notes,
         folder=None if settings.out is None else str(settings.out),
         _read=lambda: results.as_table(lines, _COLUMNS),
@@ -76,64 +84,84 @@ def run(settings: OverlapSettings) -> Result:
     return results.keep("overlap", result, [(line["item_key"], line["document"]) for line in lines])
 
 
-def _search(
-    corpus: Corpus, index: Index, settings: OverlapSettings
-) -> tuple[dict[int, dict[str, Any]], Counter[int], int]:
-    """Return each text's closest copy, how many documents hold it, and how many were read."""
-    best: dict[int, dict[str, Any]] = {}
-    copies, count = Counter[int](), 0
-    documents, sizes = deque[Any](), deque[int]()  # of the batches under way
+def _item_line(probe: Probe, query_numbers: dict[_Query, int], matches: _Matches) -> dict[str, Any]:
+    """Report the item's best match. `leaked` stays None if no part is long enough to look for."""
+    line = probe.fields | dict.fromkeys(_COLUMNS)
+    line |= {"item": probe.name, "item_key": probe.key, "documents": 0}
+    if probe.parts:
+        line["leaked"] = False
+    for part in probe.parts:
+        query = query_numbers[part.text, part.answer]
+        match = matches.closest.get(query)
+        if match and match["share"] > (line["share"] or 0):
+            line |= match | {"leaked": True, "part": part.name, "documents": matches.document_counts[query]}
+    return line
+
+
+def _search(corpus: Corpus, index: LeakIndex, address: str | None, quiet: bool) -> _Matches:
+    # Workers get only the texts. The documents wait here until their batch comes back, which is in order.
+    pending_documents = deque[Document]()
+    pending_sizes = deque[int]()
 
     def texts() -> Iterator[str]:
         for document in corpus:
-            documents.append(document)
+            pending_documents.append(document)
             yield probes.searched_text(document.text, document.row)
 
     def batches() -> Iterator[list[str]]:
         for batch in in_batches(texts()):
-            sizes.append(len(batch))
+            pending_sizes.append(len(batch))
             yield batch
 
-    with Progress(settings.quiet) as progress, mapping(settings.address, threads=True) as mapper:
-        progress.follow("documents", None, lambda: count)
+    closest: dict[int, dict[str, Any]] = {}
+    document_counts = Counter[int]()
+    documents_read = 0
+    with Progress(quiet) as progress, mapping(address, threads=True) as mapper:
+        progress.follow("documents", None, lambda: documents_read)
         for leaks in mapper(index.search, batches()):
-            batch = [documents.popleft() for _ in range(sizes.popleft())]
-            count += len(batch)
-            for text, at, share in sorted(leaks):
-                copies[text] += 1
-                if text not in best or share > best[text]["share"]:
-                    place = {"file": corpus.files[batch[at].file], "position": batch[at].position}
-                    best[text] = {"share": share, "document": batch[at].name, **place}
-    if not count:
-        raise InputError(f"{settings.corpus} holds no text")
-    return best, copies, count
+            documents = [pending_documents.popleft() for _ in range(pending_sizes.popleft())]
+            documents_read += len(documents)
+            for query, position, share in sorted(leaks):
+                document_counts[query] += 1
+                if query not in closest or share > closest[query]["share"]:
+                    document = documents[position]
+                    closest[query] = {
+                        "share": share,
+                        "document": document.name,
+                        "file": corpus.files[document.file],
+                        "position": document.position,
+                    }
+    return _Matches(closest, document_counts, documents_read)
 
 
-def _probes(settings: OverlapSettings) -> Iterator[probes.Probe]:
-    source = str(settings.benchmark)
+def _read_probes(source: str, encoding: str) -> Iterator[Probe]:
     if is_named(source):
-        yield from probes.for_problems(Benchmark(source, *read_benchmark(source, settings.encoding)).problems)
-    elif os.path.isfile(source) and not holds_records(source, settings.encoding, _HEADER_FIELDS):
-        for document in Corpus([source], None, "lines", settings.encoding):
+        yield from probes.for_problems(Benchmark(source, *read_benchmark(source, encoding)).problems)
+    elif os.path.isfile(source) and not holds_records(source, encoding, _HEADER_FIELDS):
+        for document in Corpus([source], None, "lines", encoding):
             yield probes.for_text(document.name, document.text, document.row.value)
     else:
-        for _, parts in groupby(find_parts(source), lambda part: part.name):
-            # Solved examples may be trained on.
-            own = list(parts)
-            tested = [part for part in own if part.split not in ("dev", "train")] or own
-            for part in tested:
-                yield from _file_probes(part.path, settings.encoding)
+        for _, group in groupby(find_parts(source), lambda part: part.name):
+            splits = list(group)
+            # It is no leak to train on the dev and train splits, unless there is no other.
+            test_splits = [part for part in splits if part.split not in ("dev", "train")]
+            for part in test_splits or splits:
+                yield from _file_probes(part.path, encoding)
 
 
-def _file_probes(path: str, encoding: str) -> Iterator[probes.Probe]:
+def _file_probes(path: str, encoding: str) -> Iterator[Probe]:
+    """The first row tells whether the file holds code problems, questions, cloze items or plain texts."""
     rows = held(read_rows(path, encoding, _HEADER_FIELDS))
-    if any(map(rows[0].names, _TEST_FIELDS)):
+    first = rows[0]
+    if any(map(first.names, _TEST_FIELDS)):
         return probes.for_problems(Benchmark(path, rows).problems)
-    fields = (*cloze.TEXT_FIELDS, *layouts.QUESTION_FIELDS, "content")
-    has_answer = rows[0].get(*layouts.ANSWER_FIELDS, default="") != ""
-    if rows[0].get(*fields) is None or (has_answer and rows[0].get(*layouts.QUESTION_FIELDS) is not None):
+    text_fields = (*cloze.TEXT_FIELDS, *layouts.QUESTION_FIELDS, "content")
+    has_text = first.get(*text_fields) is not None
+    has_question = first.get(*layouts.QUESTION_FIELDS) is not None
+    has_answer = first.get(*layouts.ANSWER_FIELDS, default="") != ""
+    if not has_text or (has_question and has_answer):
         return probes.for_questions(layouts.read_items(rows))
     if has_answer:
-        blanks = cloze.read_items(rows, None)
-        return (probes.for_text(item.question.name, item.whole, item.fields) for item in blanks)
-    return (probes.for_text(row.place, row.text(*fields), row.value) for row in rows)
+        cloze_items = cloze.read_items(rows, None)
+        return (probes.for_text(item.question.name, item.whole, item.fields) for item in cloze_items)
+    return (probes.for_text(row.place, row.text(*text_fields), row.value) for row in rows)

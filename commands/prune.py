@@ -14,88 +14,119 @@ from ..schemas import tables
 from ..schemas.results import Metric, Result
 from ..schemas.settings.data import PruneSettings
 from ..storage import items
-from ..storage.kept import Kept
-from ..storage.register import Register
+from ..storage.document_index import DocumentIndex
+from ..storage.kept import KeptWriter
+from ..storage.outputs import check_outputs
 from ..storage.run_folder import open_folder, result_name
 from .corpus_input import find_corpus
 from .pruning import shown_copies
-from .pruning.unshared_text import OwnTextEvidence
+from .pruning.features import CorpusFeatures
+
+_RECORDED_SETTINGS = ("corpus", "field", "split", "part", "threshold", "prefix", "seed", "limit")
+_DECISION_COLUMNS = tables.PRUNED.names[3:]  # those after the document's name, file and position
 
 
 def run(settings: PruneSettings) -> Result:
-    with TemporaryFile() as spool:
-        return _prune(Register(find_corpus(settings), settings.limit, spool), settings)
+    with TemporaryFile() as scratch_file:
+        index = DocumentIndex(find_corpus(settings), settings.limit, scratch_file)
+        return _prune(index, settings)
 
 
-def _prune(register: Register, settings: PruneSettings) -> Result:
-    corpus = register.corpus
-    kept = None if settings.kept is None else Kept(corpus, str(settings.kept))
+def _prune(index: DocumentIndex, settings: PruneSettings) -> Result:
+    writer = None if settings.kept is None else KeptWriter(index.corpus, str(settings.kept))
     folder = open_folder(settings.out, settings.model or settings.corpus)
-    if kept:
-        kept.check_files(vars(settings))
-    evidence = OwnTextEvidence(register, replace(settings, out=folder.location))
-    pruning = Pruning(evidence, settings.by, settings.keep, settings, settings.seed)
-    described = evidence.described | {"by": list(settings.by), "keep": pruning.keep}
-    recorded = ("corpus", "field", "split", "part", "threshold", "prefix", "seed", "limit")
-    described |= {name: getattr(settings, name) for name in recorded}
-    outcome = hashlib.sha256(pruning.kept.tobytes() + pruning.scores.tobytes()).hexdigest()
-    name, sizes = result_name("prune", described, outcome), Counter[bool]()
-    flags: list[list[bool]] = [[] for _ in corpus.files]
-    originals = dict.fromkeys(pruning.originals.tolist())  # their names, as they pass
-    columns = [own.tolist() for own in (pruning.kept, pruning.reasons, pruning.scores, pruning.originals)]
+    if writer:
+        for path in writer.paths:  # --kept may name only their folder
+            check_outputs(vars(settings) | {"kept": path})
 
-    def rows(write_item: items.Write) -> Iterator[tuple[Any, ...]]:
-        documents = iter(corpus)
-        for at, (entry, stays, reason, score, original) in enumerate(zip(register, *columns, strict=True)):
-            document, file, position, size = entry
-            if at in originals:
-                originals[at] = document
-            flags[file].append(stays)
-            sizes[stays] += size
-            verdict = (
-                stays,
-                reason,
-                None if isnan(score) else score,
-                originals[original],
-                None if original < 0 else original,
-            )
-            if settings.items:
-                write_item(
-                    next(documents).row.value | dict(zip(tables.PRUNED.names[3:], verdict, strict=True))
-                )
-            yield document, corpus.files[file], position, *verdict
+    features = CorpusFeatures(index, replace(settings, out=folder.location))
+    pruning = Pruning(
+        features,
+        settings.by,
+        keep=settings.keep,
+        part=settings.part,
+        threshold=settings.threshold,
+        seed=settings.seed,
+    )
 
+    recorded = features.model_description | {"by": list(settings.by), "keep": pruning.keep}
+    recorded |= {name: getattr(settings, name) for name in _RECORDED_SETTINGS}
+    content_hash = hashlib.sha256(pruning.kept.tobytes() + pruning.scores.tobytes()).hexdigest()
+    name = result_name("prune", recorded, content_hash)
+    table = _DecisionTable(index, pruning)
     with items.writing(settings.items) as write_item:
-        folder.write_table(name, tables.PRUNED, rows(write_item))
-    if kept:
-        kept.write(flags)
-    count, staying = len(pruning.kept), int(pruning.kept.sum())
-    reasons = Counter(filter(None, columns[1]))
-    shares = {"kept": staying / count, "kept_text": sizes[True] / sizes.total()}
+        folder.write_table(name, tables.PRUNED, table.rows(write_item if settings.items else None))
+    if writer:
+        writer.write(table.kept_by_file)
+
+    count = len(pruning.kept)
+    kept_count = int(pruning.kept.sum())
+    reasons = Counter(filter(None, pruning.reasons.tolist()))
+    unranked = reasons.pop(UNRANKED, 0)
+    shares = {"kept": kept_count / count, "kept_text": table.kept_characters / table.characters}
+    file_lengths = [len(flags) for flags in table.kept_by_file]
     result = Result(
         {key: Metric(share, share, share) for key, share in shares.items()},
         count,
-        settings=described,
+        settings=recorded,
         details={
-            "kept": staying,
-            "unranked": reasons.pop(UNRANKED, 0),
+            "kept": kept_count,
+            "unranked": unranked,
             "dropped": dict(reasons.most_common()),
-            "copies_shown": shown_copies.choose(pruning, corpus, list(map(len, flags))),
+            "copies_shown": shown_copies.choose(pruning, index.corpus, file_lengths),
         },
         folder=folder.location,
         _read=partial(folder.read_table, name),
     )
-    result.notes.extend(_notes(result, settings))
+    result.notes.extend(_notes(result, settings.keep, settings.kept))
     return folder.write_result(name, result)
 
 
-def _notes(result: Result, settings: PruneSettings) -> Iterator[str]:
-    found = result.details
-    dropped = ", ".join(f"{count:,} {reason}" for reason, count in found["dropped"].items()) or "none"
-    yield f"Kept {found['kept']:,} of {result.count:,} documents. Dropped: {dropped}."
-    if found["unranked"]:
-        yield f"{found['unranked']:,} are kept unranked: too short, or in a script that the model lacks."
-    if settings.keep and found["kept"] - found["unranked"] > settings.keep * result.count + 1:
+class _DecisionTable:
+    """Streams one row for each document. The totals are complete once `rows` has been read to its end."""
+
+    def __init__(self, index: DocumentIndex, pruning: Pruning) -> None:
+        self._index = index
+        self._pruning = pruning
+        self.kept_by_file: list[list[bool]] = [[] for _ in index.corpus.files]
+        self.characters = 0
+        self.kept_characters = 0
+
+    def rows(self, write_item: items.Write | None) -> Iterator[tuple[Any, ...]]:
+        pruning = self._pruning
+        corpus = self._index.corpus
+        documents = iter(corpus)  # parsed again only for --items
+        # An original comes before its copies, so its name is known by the time they need it.
+        original_names = dict.fromkeys(pruning.originals.tolist())
+        arrays = (pruning.kept, pruning.reasons, pruning.scores, pruning.originals)
+        decisions = zip(self._index, *(array.tolist() for array in arrays), strict=True)
+        for row, (entry, is_kept, reason, score, original) in enumerate(decisions):
+            name, file, position, characters = entry
+            if row in original_names:
+                original_names[row] = name
+            self.kept_by_file[file].append(is_kept)
+            self.characters += characters
+            if is_kept:
+                self.kept_characters += characters
+            decision = (
+                is_kept,
+                reason,
+                None if isnan(score) else score,
+                original_names[original],
+                None if original < 0 else original,
+            )
+            if write_item:
+                write_item(next(documents).row.value | dict(zip(_DECISION_COLUMNS, decision, strict=True)))
+            yield name, corpus.files[file], position, *decision
+
+
+def _notes(result: Result, keep: float | None, kept_path: object) -> Iterator[str]:
+    details = result.details
+    dropped = ", ".join(f"{count:,} {reason}" for reason, count in details["dropped"].items()) or "none"
+    yield f"Kept {details['kept']:,} of {result.count:,} documents. Dropped: {dropped}."
+    if details["unranked"]:
+        yield f"{details['unranked']:,} are kept unranked: too short, or in a script that the model lacks."
+    if keep and details["kept"] - details["unranked"] > keep * result.count + 1:
         yield "There are too few copies to reach --keep. Add a score, as in --by duplicates,perplexity."
-    yield from shown_copies.notes(found["copies_shown"])
-    yield f"Wrote {settings.kept}." if settings.kept else "Pass --kept FILE to write the kept documents."
+    yield from shown_copies.notes(details["copies_shown"])
+    yield f"Wrote {kept_path}." if kept_path else "Pass --kept FILE to write the kept documents."

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..evaluators.metrics.statistics import average
-from ..evaluators.scaling.curve import Curve
-from ..evaluators.scaling.runs import HEADER_FIELDS, MOST_RUNS, Runs, column, group_names, read_runs
+from ..evaluators.scaling.curve import Curve, FitOptions
+from ..evaluators.scaling.runs import HEADER_FIELDS, MAX_RUNS, Runs, find_column, group_rows, read_runs
 from ..schemas.errors import InputError
 from ..schemas.results import Result, Scores
 from ..schemas.settings.data import FitSettings, ScalingSettings
@@ -14,91 +14,112 @@ from ..storage import items
 from ..storage.reader import given_rows
 from . import results
 
-PREDICTED = ("predicted", "low", "high")
+_COLUMNS = ("predicted", "low", "high")
+_SAME_SIZE = 0.01  # parameter counts this close are one model size, rounded differently
 
 
 def run(settings: ScalingSettings) -> Result:
-    source, table = (
-        given if isinstance(given, (str, Path)) else None for given in (settings.runs, settings.predict)
-    )
-    items.check_target(settings.items, source, table)
+    runs_path = table_path(settings.runs)
+    predict_path = table_path(settings.predict)
+    items.check_target(settings.items, runs_path, predict_path)
     results.check_plot(settings.plot)
     runs = read_table(settings.runs, settings.encoding, settings.limit)
-    asked = (
-        runs if settings.predict is None else read_table(settings.predict, settings.encoding, None, runs.unit)
-    )
-    curves = {
-        name: Curve(runs.take(places), settings, settings.seed, name or str(source or "The runs"))
-        for name, places in group_names(runs.rows, settings.by).items()
-    }
-    lines = predictions(curves, asked, group_names(asked.rows, settings.by))
-    details = {name: curve.details(settings.budget) for name, curve in curves.items()}
-    described = {"runs": source, "predict": table, "by": list(settings.by), "limit": settings.limit}
-    described |= {"seed": settings.seed, **fit_settings(settings)}
-    if settings.by:
-        scores = {
-            name: Scores(c.metrics(), len(c.runs.rows), details=details[name]) for name, c in curves.items()
-        }
-        verdicts = {own["verdict"] for own in details.values()}
-        metrics = {"gain_from_doubling": average([curve.gain for curve in curves.values()])}
-        overall: dict[str, Any] = {"verdict": verdicts.pop() if len(verdicts) == 1 else None}
-        notes = [f"{name}: {line}" for name, curve in curves.items() for line in curve.notes(details[name])]
+    if settings.predict is None:
+        targets = runs
     else:
-        scores, metrics, overall = {}, curves[""].metrics(), details[""]
+        targets = read_table(settings.predict, settings.encoding, unit=runs.unit)
+
+    # Without --by there is one group, whose name is "".
+    options = fit_options(settings)
+    curves = {
+        name: Curve(runs.take(indices), options, settings.seed, name or str(runs_path or "The runs"))
+        for name, indices in group_rows(runs.rows, settings.by).items()
+    }
+    lines = _predictions(curves, targets, group_rows(targets.rows, settings.by))
+    details = {name: curve.details(settings.budget) for name, curve in curves.items()}
+
+    groups = {}
+    notes = []
+    if settings.by:
+        for name, curve in curves.items():
+            groups[name] = Scores(curve.metrics(), len(curve.runs.rows), details=details[name])
+            notes += [f"{name}: {note}" for note in curve.notes(details[name])]
+        metrics = {"gain_from_doubling": average([curve.gain for curve in curves.values()])}
+        verdicts = {group["verdict"] for group in details.values()}
+        overall = {"verdict": verdicts.pop() if len(verdicts) == 1 else None}
+    else:
+        metrics = curves[""].metrics()
+        overall = details[""]
         notes = curves[""].notes(overall)
     if settings.predict is not None and settings.items is None:
         notes += [
-            "{}: a loss of {predicted:.4g} ({low:.4g} to {high:.4g})".format(
-                row.place, **{k: line[k] for k in PREDICTED}
-            )
-            for row, line in zip(asked.rows, lines, strict=True)
+            f"{row.place}: a loss of {line['predicted']:.4g} ({line['low']:.4g} to {line['high']:.4g})"
+            for row, line in zip(targets.rows, lines, strict=True)
         ]
+
+    recorded = {"runs": runs_path, "predict": predict_path, "by": list(settings.by), "limit": settings.limit}
+    recorded |= {"seed": settings.seed, **vars(options)}
     result = Result(
         metrics,
         sum(len(curve.runs.rows) for curve in curves.values()),
-        settings=described,
-        groups=scores,
+        settings=recorded,
+        groups=groups,
         details=overall,
         notes=notes,
         folder=None if settings.out is None else str(settings.out),
-        _read=lambda: results.as_table(lines, PREDICTED),
+        _read=lambda: results.as_table(lines, _COLUMNS),
     )
     results.write_items(settings.items, lines)
-    result = results.keep("scaling", result, [repr(row.value) for row in runs.rows + asked.rows])
-    results.plot(settings.plot, "scaling", {name: own["curve"] for name, own in details.items()})
+    result = results.keep("scaling", result, [repr(row.value) for row in runs.rows + targets.rows])
+    results.plot(settings.plot, "scaling", {name: group["curve"] for name, group in details.items()})
     return result
 
 
+def table_path(table: object) -> str | Path | None:
+    """Return None for a table that was passed as rows in memory."""
+    return table if isinstance(table, (str, Path)) else None
+
+
 def read_table(source: Any, encoding: str, limit: int | None = None, unit: str | None = None) -> Runs:
-    rows = list(
-        islice(given_rows(source, encoding, HEADER_FIELDS), min(limit or MOST_RUNS + 1, MOST_RUNS + 1))
-    )
+    max_rows = MAX_RUNS + 1  # one too many, so that `read_runs` sees a table that is too long
+    if limit:
+        max_rows = min(limit, max_rows)
+    rows = list(islice(given_rows(source, encoding, HEADER_FIELDS), max_rows))
     if not rows:
         raise InputError("The table has no runs")
     return read_runs(rows, unit)
 
 
-def fit_settings(settings: FitSettings) -> dict[str, Any]:
-    return {
-        name: getattr(settings, name) for name in ("law", "target", "min_gain", "fix", "huber", "resamples")
-    }
+def fit_options(settings: FitSettings) -> FitOptions:
+    return FitOptions(
+        settings.law, settings.target, settings.min_gain, settings.fix, settings.huber, settings.resamples
+    )
 
 
-def predictions(curves: dict[str, Curve], asked: Runs, groups: dict[str, list[int]]) -> list[dict[str, Any]]:
-    lines = [row.value | dict.fromkeys(PREDICTED) for row in asked.rows]
-    for name, places in groups.items():
-        own = asked.take([at for at in places if asked.sizes.data[at]])
+def _predictions(
+    curves: dict[str, Curve], targets: Runs, groups: dict[str, list[int]]
+) -> list[dict[str, Any]]:
+    """Return each target's row with its predicted loss. One with no data gets none."""
+    lines = [row.value | dict.fromkeys(_COLUMNS) for row in targets.rows]
+    for name, group_indices in groups.items():
+        indices = [index for index in group_indices if targets.sizes.data[index]]
+        group = targets.take(indices)
         if name not in curves:
-            raise own.rows[0].error(f"there are no runs of the group {name!r} to predict this one from")
-        law, fitted = curves[name].law, curves[name].runs
-        has_params = column(own.rows[0], "params")
-        if law.uses_params and not has_params:
-            raise own.rows[0].lacks(f"`params` for the {law.name} law")
-        if not law.uses_params and has_params and column(fitted.rows[0], "params"):
-            for row, params in zip(own.rows, own.sizes.params, strict=True):
-                if abs(params / fitted.sizes.params[0] - 1) > 0.01:
-                    raise row.error("the runs have one model size, so they cannot predict another")
-        band = curves[name].forecast.predict(own.sizes)
-        for at, place in enumerate(place for place in places if asked.sizes.data[place]):
-            lines[place] |= dict(zip(PREDICTED, vars(band.at(at)).values(), strict=True))
+            raise group.rows[0].error(f"there are no runs of the group {name!r} to predict this one from")
+        _check_can_predict(curves[name], group)
+        band = curves[name].forecast.predict(group.sizes)
+        for position, index in enumerate(indices):
+            loss = band.metric(position)
+            lines[index] |= {"predicted": loss.value, "low": loss.low, "high": loss.high}
     return lines
+
+
+def _check_can_predict(curve: Curve, targets: Runs) -> None:
+    has_params = find_column(targets.rows[0], "params")
+    if curve.law.uses_params:
+        if not has_params:
+            raise targets.rows[0].lacks(f"`params` for the {curve.law.name} law")
+    elif has_params and find_column(curve.runs.rows[0], "params"):
+        for row, params in zip(targets.rows, targets.sizes.params, strict=True):
+            if abs(params / curve.runs.sizes.params[0] - 1) > _SAME_SIZE:
+                raise row.error("the runs have one model size, so they cannot predict another")

@@ -11,71 +11,77 @@ from ..schemas.settings.sweeps import StatusSettings
 from ..storage.history import existing_folder, read_history
 from . import results
 
-BEAT_SECONDS = 3.0
-_SILENT_SECONDS = 60.0  # after which a driver is taken to be gone
+HEARTBEAT_SECONDS = 3.0  # how often a sweep's driver saves its status
+_SILENT_SECONDS = 60.0  # a driver that has saved none for this long is taken to be gone
 _COLUMNS = ("name", "model", "stage", "command", "evaluation", "state", "count", "result", "error")
 
 
 def run(settings: StatusSettings) -> Result:
     folder = existing_folder(str(settings.run))
-    record = read_history(folder)
-    if record["state"] == "running" and time.time() - record["updated"] > _SILENT_SECONDS:
-        record["state"] = "silent"
-    return summary(record, folder.location, fails=False)
+    status = read_history(folder)
+    if status["state"] == "running" and time.time() - status["updated"] > _SILENT_SECONDS:
+        status["state"] = "silent"
+    return summarize(status, folder.location, fail_if_a_job_failed=False)
 
 
-def summary(record: dict[str, Any], folder: str, fails: bool = True) -> Result:
-    jobs = record["jobs"]
+def summarize(status: dict[str, Any], folder: str, fail_if_a_job_failed: bool = True) -> Result:
+    """Turn a sweep's saved status into a result. The state `planned` marks a dry run."""
+    jobs = status["jobs"]
     states = Counter(job["state"] for job in jobs)
-    scores = {
-        job["name"]: Scores({name: Metric(**own) for name, own in job["metrics"].items()}, job["count"])
-        for job in jobs
-        if job["state"] == "done" and record["state"] != "planned"
-    }
     details = {
-        "state": record["state"],
+        "state": status["state"],
         "states": dict(states),
-        "workers": record.get("workers", {}),
+        "workers": status.get("workers", {}),
         "jobs": jobs,
     }
-    if record["state"] == "planned":
+    scores = {}
+    if status["state"] == "planned":
         details["tokens"] = sum(job.get("tokens", 0) for job in jobs)
+    else:
+        scores = {job["name"]: _scores(job) for job in jobs if job["state"] == "done"}
     return Result(
         {},
         len(jobs),
-        settings={"plan": record.get("plan")},
+        settings={"plan": status.get("plan")},
         groups=scores,
         details=details,
-        notes=list(_notes(record, states, details.get("tokens"))),
+        notes=[*_job_notes(status), *_overall_notes(status, details)],
         folder=folder,
-        exit_status=int(fails and "failed" in states),
+        exit_status=1 if fail_if_a_job_failed and "failed" in states else 0,
         _read=lambda: results.as_table(jobs, _COLUMNS),
     )
 
 
-def _notes(record: dict[str, Any], states: Counter[str], tokens: int | None) -> Iterator[str]:
-    for job in record["jobs"]:
+def _scores(job: dict[str, Any]) -> Scores:
+    return Scores({name: Metric(**fields) for name, fields in job["metrics"].items()}, job["count"])
+
+
+def _job_notes(status: dict[str, Any]) -> Iterator[str]:
+    for job in status["jobs"]:
         if job["state"] == "failed":
             yield f"FAILED {job['name']}: {job['error']}"
-        elif tokens is not None:
+        elif status["state"] == "planned":
             cost = f", {job['tasks']:,} tasks, about {short(job['tokens'])} tokens" if "tasks" in job else ""
             yield f"{job['name']}: {job['state']}{cost}"
-        elif job["state"] == record["state"] == "running":
-            counts = (
-                f"{name} {own['done']:,}"
-                + (f" of {own['total']:,}" if own["total"] else "")
-                + f" at {own['rate']:,.1f}/s"
-                for name, own in job["progress"].items()
-            )
-            yield f"{job['name']}: {'; '.join(counts) or 'starting'}"
-    yield f"{len(record['jobs'])} jobs: {', '.join(f'{count} {state}' for state, count in states.items())}."
-    age = time.time() - record.get("updated", 0)
-    if tokens is not None:
-        yield f"About {short(tokens)} tokens to come, with every answer at its longest."
-    elif record["state"] == "running":
-        workers = "{replicas} replica(s) and {sandboxes} sandbox node(s), with {starting} more starting"
-        yield (
-            f"{age:.0f} s ago, it ran on {workers.format_map(record['workers'])}. {record['waits']}"
-        ).rstrip()
-    elif record["state"] in ("silent", "stopped"):
+        elif status["state"] == "running" and job["state"] == "running":
+            counters = [_format_counter(name, counter) for name, counter in job["progress"].items()]
+            yield f"{job['name']}: {'; '.join(counters) or 'starting'}"
+
+
+def _format_counter(name: str, counter: dict[str, Any]) -> str:
+    total = f" of {counter['total']:,}" if counter["total"] else ""
+    return f"{name} {counter['done']:,}{total} at {counter['rate']:,.1f}/s"
+
+
+def _overall_notes(status: dict[str, Any], details: dict[str, Any]) -> Iterator[str]:
+    states = ", ".join(f"{count} {state}" for state, count in details["states"].items())
+    yield f"{len(status['jobs'])} jobs: {states}."
+    age = time.time() - status.get("updated", 0)
+    if status["state"] == "planned":
+        yield f"About {short(details['tokens'])} tokens to come, with every answer at its longest."
+    elif status["state"] == "running":
+        template = "{replicas} replica(s) and {sandboxes} sandbox node(s), with {starting} more starting"
+        workers = template.format_map(status["workers"])
+        yield f"{age:.0f} s ago, it ran on {workers}. {status['waits']}".rstrip()
+    elif status["state"] in ("silent", "stopped"):
         yield f"Its driver was last seen {age:,.0f} s ago. The same command resumes."

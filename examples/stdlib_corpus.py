@@ -9,6 +9,7 @@ import random
 import string
 import sys
 import sysconfig
+from collections.abc import Iterator
 from pathlib import Path
 
 MODULES = "argparse calendar configparser difflib ftplib inspect mailbox optparse pathlib pdb pickle pydoc"
@@ -17,27 +18,32 @@ MODULES += " shutil smtplib statistics subprocess tarfile tempfile threading tra
 
 def functions(shortest: int = 200, longest: int = 700) -> list[str]:
     """Return functions of these sizes, in an order that is mixed but always the same."""
-    found = []
+    texts = []
     for file in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")):
         if file.stem in MODULES.split():
-            lines = (source := file.read_text(encoding="utf-8")).splitlines(keepends=True)
-            nodes = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
-            found += [
-                "".join(line[node.col_offset :] or "\n" for line in lines[node.lineno - 1 : node.end_lineno])
-                for node in nodes
-            ]
-    found = [text for text in dict.fromkeys(found) if shortest <= len(text) <= longest]
-    random.Random(0).shuffle(found)
-    return found
+            texts += functions_in(file.read_text(encoding="utf-8"))
+    texts = [text for text in dict.fromkeys(texts) if shortest <= len(text) <= longest]
+    random.Random(0).shuffle(texts)
+    return texts
 
 
-def spoiled(clean: list[str]) -> list[str]:
+def functions_in(source: str) -> Iterator[str]:
+    """Yield each function and method, without its indentation."""
+    lines = source.splitlines(keepends=True)
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.FunctionDef):
+            body = lines[node.lineno - 1 : node.end_lineno]
+            yield "".join(line[node.col_offset :] or "\n" for line in body)
+
+
+def with_copies_and_junk(clean: list[str]) -> list[str]:
     """Half of the result is planted: 35% copies of a few functions, and 15% noise and spam."""
-    chance = random.Random(1)
-    copies = [f"{chance.choice(clean[:6])}# v{number % 9}\n" for number in range(len(clean) * 7 // 10)]
-    noise = ["".join(chance.choices(string.printable, k=400)) for _ in range(len(clean) * 2 // 10)]
-    spam = [f"{chance.choice(string.ascii_letters) * 3}{number} " * 70 for number in range(len(clean) // 10)]
-    chance.shuffle(texts := clean + copies + noise + spam)
+    rng = random.Random(1)
+    copies = [f"{rng.choice(clean[:6])}# v{number % 9}\n" for number in range(len(clean) * 7 // 10)]
+    noise = ["".join(rng.choices(string.printable, k=400)) for _ in range(len(clean) * 2 // 10)]
+    spam = [f"{rng.choice(string.ascii_letters) * 3}{number} " * 70 for number in range(len(clean) // 10)]
+    texts = clean + copies + noise + spam
+    rng.shuffle(texts)
     return texts
 
 
@@ -51,4 +57,4 @@ if __name__ == "__main__":
     texts = functions()
     write(folder / "held-out.jsonl", texts[:100])
     write(folder / "clean.jsonl", texts[100:300])
-    write(folder / "dirty.jsonl", spoiled(texts[100:300]))
+    write(folder / "dirty.jsonl", with_copies_and_junk(texts[100:300]))

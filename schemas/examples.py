@@ -1,4 +1,8 @@
-"""All that makes a training example what it is, which is more than the turns that a model reads."""
+"""Reads a row as a training example, for comparing it with others.
+
+An example is more than the turns that a model reads: its passage, choices, label, images and rejected reply
+also tell it from another. They all become turns here.
+"""
 
 import hashlib
 import re
@@ -9,24 +13,25 @@ from . import conversations
 from .conversations import Turns, as_text
 from .rows import Row, field_names
 
-SETTING_ROLES = ("system", "developer")  # what is said before the question, and often to every row
+SYSTEM_ROLES = ("system", "developer")  # they come before the question, and are often the same in every row
 REPLY_ROLES = ("assistant", "function_call", "rejected")
-_GIVEN_FIELDS = {
+_INPUT_FIELDS = {
     *conversations.QUESTION_FIELDS,
     *("input", "text", "content", "document", "body", "code", "文本", "内容", "正文"),
     *("context", "contexts", "passage", "passages", "documents", "table", "schema"),
     *("choices", "options", "选项", *"abcde"),
 }
-_RESULT_FIELDS = (*conversations.REPLY_FIELDS, "code", "summary", "translation", "target")  # of a text
+_RESULT_FIELDS = (*conversations.REPLY_FIELDS, "code", "summary", "translation", "target")  # a text's output
 _SECOND_TEXT_FIELDS = ("question", "问题", "query", "text_pair", "text2", "text_b", "hypothesis", "claim")
 _LABEL_FIELDS = ("label", "labels", "标签", "kto_tag")
 # A row with none of these is no example.
 FIELDS = frozenset((*conversations.FIELDS, *_RESULT_FIELDS, *_SECOND_TEXT_FIELDS, *_LABEL_FIELDS))
 _MEDIA_FIELDS = ("image", "images", "video", "videos", "audio", "audios")
-_READ_FIELDS = (*conversations.TURN_FIELDS, "system", "history")
-# Any other field counts if it holds prose, unless its name says that it only describes the row.
+_READ_FIELDS = (*conversations.TURN_FIELDS, "system", "history")  # already among the turns
+# Any other field counts if it holds prose, unless its name marks it as metadata.
+_PROSE_SAMPLE = 200  # characters that are looked at
 _PROSE = re.compile(r"[a-zA-Z]\S*\s+\S+\s+\S+\s+[a-zA-Z]|[^\0-\x7f]{6}")
-_ABOUT_THE_ROW = re.compile(
+_METADATA_NAME = re.compile(
     "(^|_)(id|url|note|tag)s?$|source|origin|meta|categor|topic|subject|dataset|file|time|date|author|licen|"
     "comment|来源|类别|分类|时间|备注"
 )
@@ -62,41 +67,49 @@ class Example(str):
 
 def turns_of(text: str) -> Turns | None:
     """Return None for plain text."""
-    return text.turns if isinstance(text, Example) else _written_turns(text)
+    return text.turns if isinstance(text, Example) else _split_chat_text(text)
 
 
 def whole_text(text: str) -> str:
-    """With an example's passage, choices and rejected reply. Its setting comes last."""
+    """Return all of an example, with its passage, choices and rejected reply. System turns come last."""
     if not isinstance(text, Example):
         return text
-    return "\n".join(said for _, said in sorted(text.turns, key=lambda turn: turn[0] in SETTING_ROLES))
+    turns = sorted(text.turns, key=lambda turn: turn[0] in SYSTEM_ROLES)
+    return "\n".join(content for _, content in turns)
 
 
 def read_example(row: Row, text: str = "") -> Example | None:
-    """`text` is what the row has in a field for plain text: the example written out, or else its passage."""
-    if not (turns := conversations.read_turns(row) or _bare_pair(row) or _text_and_result(row, text)):
+    """Return None if the row is plain text.
+
+    `text` is the row's plain text field, if it has one: the example in a chat template, or else its passage.
+    """
+    turns = conversations.read_turns(row) or _preference_pair(row) or _text_and_result(row, text)
+    if not turns:
         return None
-    said = "\n".join(said for _, said in turns)
-    others = list(_other_fields(row, turns, said))
+    transcript = "\n".join(content for _, content in turns)
+    extras = list(_other_fields(row, turns, transcript))
     for message in conversations.turn_rows(row) or ():
-        others += [
-            _media(part.value) for part in conversations.parts(message) if conversations.is_media(part)
-        ]
+        for part in conversations.parts(message):
+            if conversations.is_media(part):
+                extras.append(_media_turn(part.value))
         if reasoning := message.get("reasoning_content"):
-            others.append(("assistant", as_text(reasoning)))
-    given = [turn for turn in others if turn[0] not in REPLY_ROLES]
-    replied = [turn for turn in others if turn[0] in REPLY_ROLES]
-    return Example.of(text or said, (*given, *turns, *replied))
+            extras.append(("assistant", as_text(reasoning)))
+    inputs = [turn for turn in extras if turn[0] not in REPLY_ROLES]
+    replies = [turn for turn in extras if turn[0] in REPLY_ROLES]
+    return Example.of(text or transcript, (*inputs, *turns, *replies))
 
 
-def _other_fields(row: Row, turns: Turns, said: str) -> Iterator[tuple[str, str]]:
-    """Yield, as turns and in the order of their names, the fields that add to what is said."""
-    known: list[object] = [None, "", "[]", [], {}, *(text for _, text in turns)]
+def _other_fields(row: Row, turns: Turns, transcript: str) -> Iterator[tuple[str, str]]:
+    """Yield a turn for each field that adds something to `turns`, in the order of the fields' names."""
+    nothing_new: list[object] = [None, "", "[]", [], {}, *(text for _, text in turns)]
     for name in sorted(field_names(tuple(row.value))):
-        if name in _READ_FIELDS or (value := row.get(name)) in known:
+        if name in _READ_FIELDS:
+            continue
+        value = row.get(name)
+        if value in nothing_new:
             continue
         if name in _MEDIA_FIELDS:
-            yield _media(value)
+            yield _media_turn(value)
         elif name in _LABEL_FIELDS:
             yield "label", str(value)
         elif name in ("tools", "functions"):
@@ -107,36 +120,40 @@ def _other_fields(row: Row, turns: Turns, said: str) -> Iterator[tuple[str, str]
             reply = conversations.read_replies(row, name)[-1]
             if reply not in turns:
                 yield reply
-        elif name in _GIVEN_FIELDS or (isinstance(value, str) and _is_prose(name, value)):
+        elif name in _INPUT_FIELDS or (isinstance(value, str) and _is_prose(name, value)):
             text = as_text(value)
-            if not (f"\n{text}\n" in f"\n{said}\n" or conversations.messages(row, name)):
-                # The turns written out add only what surrounds them, as a system prompt does.
-                yield "system" if name == "text" and _is_written_out(turns, text) else "user", text
+            is_in_transcript = f"\n{text}\n" in f"\n{transcript}\n"
+            if is_in_transcript or conversations.messages(row, name):
+                continue
+            # A `text` that holds all the turns adds only their template, which is like a system prompt.
+            is_template = name == "text" and _contains_turns(text, turns)
+            yield ("system" if is_template else "user"), text
 
 
 def _is_prose(name: str, value: str) -> bool:
-    return not _ABOUT_THE_ROW.search(name) and bool(_PROSE.search(value[:200]))
+    return not _METADATA_NAME.search(name) and bool(_PROSE.search(value[:_PROSE_SAMPLE]))
 
 
-def _is_written_out(turns: Turns, text: str) -> bool:
-    return all(line.strip() in text for _, said in turns for line in said.split("\n"))
+def _contains_turns(text: str, turns: Turns) -> bool:
+    return all(line.strip() in text for _, content in turns for line in content.split("\n"))
 
 
-def _written_turns(text: str) -> Turns | None:
-    """Return the turns of a text in a chat template, which has a question and then a reply."""
+def _split_chat_text(text: str) -> Turns | None:
+    """Split a text in a chat template into turns. Return None unless a question comes before a reply."""
     if not _REPLY_OPENING.search(text):
         return None
-    lead, *pieces = _OPENING.split("\n" + text)
-    roles = ["assistant" if _REPLY_OPENING.match(opening) else "user" for opening in pieces[::2]]
+    preamble, *pieces = _OPENING.split("\n" + text)
+    openings, contents = pieces[::2], pieces[1::2]
+    roles = ["assistant" if _REPLY_OPENING.match(opening) else "user" for opening in openings]
     if roles[0] != "user":
         return None
-    return (("user", lead), *zip(roles, pieces[1::2], strict=True))
+    return (("user", preamble), *zip(roles, contents, strict=True))
 
 
-def _bare_pair(row: Row) -> Turns | None:
-    """A preference pair may be two whole conversations, each as one text."""
+def _preference_pair(row: Row) -> Turns | None:
+    """Read a pair that has no prompt field. `chosen` may then be a whole conversation as one text."""
     if isinstance(row.get("chosen"), str) and "rejected" in row:
-        return _written_turns(row.text("chosen")) or (("assistant", row.text("chosen")),)
+        return _split_chat_text(row.text("chosen")) or (("assistant", row.text("chosen")),)
     return None
 
 
@@ -155,5 +172,6 @@ def _text_and_result(row: Row, text: str) -> Turns | None:
     return None if row.get(*_LABEL_FIELDS) is None else (("user", text),)
 
 
-def _media(value: object) -> tuple[str, str]:
+def _media_turn(value: object) -> tuple[str, str]:
+    """An image, a video or a sound is compared by its hash."""
     return "media", hashlib.sha256(as_text(value).encode(errors="replace")).hexdigest()[:16]

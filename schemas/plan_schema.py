@@ -7,72 +7,89 @@ from pydantic import TypeAdapter
 
 from . import plans
 
-_NAME = {"type": ["string", "number"]}
-
-
-def _object(properties: dict[str, Any], **more: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "additionalProperties": False} | more
-
-
-def _one_or_more(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"anyOf": [schema, {"type": "array", "items": schema}]}
-
-
-def _options(kind: Any) -> dict[str, Any]:
-    """Any value may also be written as on the command line, and a list of them makes a grid."""
-    found = TypeAdapter(kind).json_schema()["properties"]
-    return {
-        name: {"description": own["description"]}
-        | _one_or_more({"enum": own["enum"]} if "enum" in own else {"anyOf": [_plain(own), _NAME]})
-        for name, own in found.items()
-    }
-
-
-def _plain(schema: Any) -> Any:
-    if isinstance(schema, dict):
-        return {
-            k: _plain(v) for k, v in schema.items() if k not in ("title", "description", "default", "format")
-        }
-    return [_plain(own) for own in schema] if isinstance(schema, list) else schema
+_SCALAR = {"type": ["string", "number"]}
+_ANNOTATIONS = ("title", "description", "default", "format")
+# The commands that each study of the data stage can run.
+_DATA_STUDIES = {
+    "quantity": ("scaling", "scaling_study"),
+    "redundancy": ("prune_study",),
+    "overlap": ("overlap",),
+}
 
 
 def schema() -> dict[str, Any]:
-    def options(*kinds: Any, without: tuple[str, ...] = ()) -> dict[str, Any]:
-        found = {name: own for kind in kinds for name, own in _options(kind).items()}
-        return {name: own for name, own in found.items() if name not in (*plans.SWEEPS_OWN, *without)}
+    code_options = _all_options(plans.EVALUATIONS["code"])  # these include every shared option
+    lists = {
+        "models": _one_or_more({"$ref": "#/$defs/model"}),
+        "evaluations": _one_or_more({"$ref": "#/$defs/evaluation"}),
+    }
+    stage = _object(lists | {"chosen": _SCALAR, "select": _object(_job_options(plans.STUDIES["select"]))})
+    stages = _object({"data": _data_stage()}, additionalProperties=stage)
+    properties = lists | {"stages": stages} | {name: code_options[name] for name in plans.SHARED_OPTIONS}
+    return _object(properties, title="A Stagewise plan") | {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "$defs": {"model": _model(code_options), "evaluation": _evaluation()},
+    }
 
-    shared = _options(plans.EVALUATIONS["code"])
-    evaluations = {
-        command: {
-            "anyOf": [_NAME, {"type": "null"}, _object(options(kind, without=("model",)) | {"name": _NAME})]
-        }
-        for command, kind in plans.EVALUATIONS.items()
+
+def _model(code_options: dict[str, Any]) -> dict[str, Any]:
+    properties = {
+        "model": _SCALAR,
+        "name": _SCALAR,
+        "revisions": _one_or_more(_SCALAR),
+        "adapters": _one_or_more(_SCALAR),
     }
-    model = {"model": _NAME, "name": _NAME, "revisions": _one_or_more(_NAME), "adapters": _one_or_more(_NAME)}
-    model |= {name: shared[name] for name in plans.MODEL_OPTIONS}
-    lists = {name: _one_or_more({"$ref": f"#/$defs/{name[:-1]}"}) for name in ("models", "evaluations")}
-    studies = {
-        "quantity": ("scaling", "scaling_study"),
-        "redundancy": ("prune_study",),
-        "overlap": ("overlap",),
-    }
-    data = dict.fromkeys(plans.DATA_KEYS, _NAME) | {
-        name: {"anyOf": [{"type": "boolean"}, _object(options(*(plans.STUDIES[own] for own in commands)))]}
-        for name, commands in studies.items()
-    }
-    stage = _object(lists | {"chosen": _NAME, "select": _object(options(plans.STUDIES["select"]))})
-    stages = _object({"data": _object(data)}, additionalProperties=stage)
-    return _object(
-        lists | {"stages": stages} | {name: shared[name] for name in plans.SHARED_OPTIONS},
-        title="A Stagewise plan",
-        **{
-            "$schema": "https://json-schema.org/draft/2020-12/schema",
-            "$defs": {
-                "model": {"anyOf": [_NAME, _object(model, required=["model"])]},
-                "evaluation": {"anyOf": [{"const": "code"}, _object(evaluations, maxProperties=1)]},
-            },
-        },
-    )
+    properties |= {name: code_options[name] for name in plans.MODEL_OPTIONS}
+    return {"anyOf": [_SCALAR, _object(properties, required=["model"])]}
+
+
+def _evaluation() -> dict[str, Any]:
+    commands = {}
+    for command, settings_class in plans.EVALUATIONS.items():
+        options = _job_options(settings_class) | {"name": _SCALAR}
+        del options["model"]
+        commands[command] = {"anyOf": [_SCALAR, {"type": "null"}, _object(options)]}
+    return {"anyOf": [{"const": "code"}, _object(commands, maxProperties=1)]}
+
+
+def _data_stage() -> dict[str, Any]:
+    properties: dict[str, Any] = dict.fromkeys(plans.CORPUS_KEYS, _SCALAR)
+    for study, commands in _DATA_STUDIES.items():
+        options: dict[str, Any] = {}
+        for command in commands:
+            options |= _job_options(plans.STUDIES[command])
+        properties[study] = {"anyOf": [{"type": "boolean"}, _object(options)]}
+    return _object(properties)
+
+
+def _job_options(settings_class: Any) -> dict[str, Any]:
+    options = _all_options(settings_class)
+    return {name: option for name, option in options.items() if name not in plans.SWEEP_OPTIONS}
+
+
+def _all_options(settings_class: Any) -> dict[str, Any]:
+    """Any value may also be written as on the command line, and a list of values makes a grid."""
+    options = {}
+    for name, field in TypeAdapter(settings_class).json_schema()["properties"].items():
+        value = {"enum": field["enum"]} if "enum" in field else {"anyOf": [_unannotated(field), _SCALAR]}
+        options[name] = {"description": field["description"]} | _one_or_more(value)
+    return options
+
+
+def _unannotated(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _unannotated(value) for key, value in node.items() if key not in _ANNOTATIONS}
+    if isinstance(node, list):
+        return [_unannotated(item) for item in node]
+    return node
+
+
+def _object(properties: dict[str, Any], **keywords: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "additionalProperties": False} | keywords
+
+
+def _one_or_more(item: dict[str, Any]) -> dict[str, Any]:
+    return {"anyOf": [item, {"type": "array", "items": item}]}
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""A plan's vocabulary, and the jobs that it comes to."""
+"""The keys of a plan file, and the jobs that a plan expands to."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .settings import data, scoring
 
+# Each command's settings class.
 EVALUATIONS: dict[str, Any] = {
     "code": scoring.CodeSettings,
     "perplexity": scoring.PerplexitySettings,
@@ -20,19 +21,22 @@ STUDIES: dict[str, Any] = {
 }
 # What `- perplexity: FILE` sets.
 MAIN_INPUT = {"code": "benchmark", "perplexity": "corpus", "cloze": "file", "bench": "benchmark"}
+# The options that name input files.
 INPUTS = ("corpus", "file", "benchmark", "shots_from", "held_out", "data", "runs", "predict", "curves")
 MODEL_OPTIONS = ("engine", "dtype", "chat", "engine_args", "gpus_per_replica", "trust_remote_code")
 SHARED_OPTIONS = (*MODEL_OPTIONS, "seed", "limit", "replicas", "sandboxes", "workers", "address", "out")
 MODEL_KEYS = ("model", "name", "revisions", "adapters", *MODEL_OPTIONS)
-DATA_KEYS = ("corpus", "held_out", "field", "split", "quantity", "redundancy", "overlap")
+CORPUS_KEYS = ("corpus", "held_out", "field", "split")
+DATA_KEYS = (*CORPUS_KEYS, "quantity", "redundancy", "overlap")
 STAGE_KEYS = ("models", "evaluations", "chosen", "select")
 PLAN_KEYS = ("models", "evaluations", "stages", *SHARED_OPTIONS)
-# A job has no say in these, and they change no score.
-SWEEPS_OWN = ("items", "plot", "show_prompts", "quiet", "out", "address", "replicas", "sandboxes")
+# Only the sweep as a whole sets these, and they change no score.
+SWEEP_OPTIONS = ("items", "plot", "show_prompts", "quiet", "out", "address", "replicas", "sandboxes")
 
 
-def options_of(kind: Any) -> list[str]:
-    return [name for name in kind.__pydantic_fields__ if name not in SWEEPS_OWN]
+def options_of(settings_class: Any) -> list[str]:
+    """Return the options that a plan may give one job."""
+    return [name for name in settings_class.__pydantic_fields__ if name not in SWEEP_OPTIONS]
 
 
 class Model(NamedTuple):
@@ -46,7 +50,7 @@ class Model(NamedTuple):
 @dataclass(frozen=True)
 class Job:
     command: str
-    evaluation: str  # its name, with the values of its grid
+    evaluation: str  # its name, with its values in the grid
     settings: Any
     model: Model | None = None  # a study has none
 
@@ -58,6 +62,6 @@ class Job:
 @dataclass(frozen=True)
 class Plan:
     jobs: list[Job]
-    shared: dict[str, Any]
+    shared: dict[str, Any]  # the options of every job
     chosen: dict[str, str]  # by stage, the model that the plan says stands for it
     relative_paths: set[str]  # the inputs and models that were written relative to the plan

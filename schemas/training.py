@@ -1,76 +1,75 @@
-"""Trials: what is trained, how, and what comes of it."""
+"""A trial is one short training run of a study. These records describe its input and its result."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .conversations import Turns
 from .generation import Checkpoint
 from .keys import digest
 
-Lesson = str | Turns  # a plain text, or a conversation whose replies are learned
+TrainingDocument = str | Turns  # plain text, or a conversation, whose loss is on the replies only
 
 
 @dataclass(frozen=True)
-class Start:
-    """A checkpoint, or else the files of a config and perhaps a tokenizer."""
+class InitialModel:
+    """What training starts from: a checkpoint, or the files of a config and perhaps a tokenizer."""
 
     name: str
     checkpoint: Checkpoint | None = None
     files: dict[str, bytes] = field(default_factory=dict)
-    is_random: bool = True
+    has_random_weights: bool = True
 
     @property
     def trust_remote_code(self) -> bool:
-        """Code is among the files only if the user lets it run."""
         if self.checkpoint:
             return self.checkpoint.trust_remote_code
+        # Python files are collected only if the user allows them to run.
         return any(name.endswith(".py") for name in self.files)
 
     @property
     def key(self) -> str:
+        identity = self.checkpoint.identity if self.checkpoint else None
         files = {name: content.hex() for name, content in self.files.items()}
-        return digest(self.checkpoint and self.checkpoint.identity, files, self.is_random)
+        return digest(identity, files, self.has_random_weights)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    lora: int | None
+    """The hyperparameters. The field names are part of a trial's key."""
+
+    lora: int | None  # the adapter's rank, or None to train all weights
     epochs: float
     learning_rate: float | None
-    length: int | None
+    length: int | None  # tokens in a row
     batch_size: int
-
-    @classmethod
-    def of(cls, settings: object) -> Recipe:
-        return cls(*(getattr(settings, own.name) for own in fields(cls)))
 
 
 class Trial(NamedTuple):
-    start: Start
+    model: InitialModel
     recipe: Recipe
-    documents: list[int]  # places in the training set; none scores the model as it is
+    documents: list[int]  # indices into the training set; with none, the untrained model is evaluated
     seed: int
-    full_budget: bool = False  # its epochs are those of the whole training set
-    scores_all: bool = False  # it also gives the loss of each training document
+    full_budget: bool = False  # count epochs over the whole training set, not over `documents`
+    scores_training_set: bool = False  # also return the loss of every training document
 
 
-class Facts(NamedTuple):
+class TrainingSize(NamedTuple):
     params: int
-    tokens: int  # in the whole training set
+    tokens: int  # in the whole training set, by this model's tokenizer
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     tokens: int  # in the trial's documents
-    trained: int  # tokens, with repeats
-    nats: list[float]  # for each held-out document, and then each training one if asked
-    counts: list[int]  # the tokens that those are over
+    trained: int  # tokens trained on, with repeats
+    nats: list[float]  # the summed loss of each held-out document, then of each training one if asked for
+    counts: list[int]  # how many tokens each of those sums covers
 
 
 @dataclass(frozen=True)
-class Lessons:
-    training: list[Lesson]
-    held_out: list[Lesson]
-    removed: list[str]  # the names of held-out documents that occur in training
+class StudyData:
+    training: list[TrainingDocument]
+    held_out: list[TrainingDocument]
+    removed: list[str]  # the names of held-out documents that were dropped because they occur in training
     key: str
 
     def details(self) -> dict[str, Any]:

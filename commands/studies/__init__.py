@@ -1,1 +1,1 @@
-"""What the commands that train share: their data, and the fine-tunes of `select`."""
+"""What the commands that train share: their data, initial model and recipe, and `select`'s fine-tunes."""

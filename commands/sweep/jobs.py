@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from functools import cache
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -17,125 +17,146 @@ from ...schemas.grading import GRADER_VERSION
 from ...schemas.keys import digest
 from ...schemas.plans import Job
 from ...schemas.requests import PerplexityRequest, Question, Request
-from ...storage import checkpoints
+from ...schemas.results import Result
 from ...storage.benchmarks import is_named
 from ...storage.corpus import ENDINGS
 from ...storage.fingerprints import fingerprint
 from ...storage.listing import list_files
 from ...storage.run_folder import RunFolder
 
-_BYTES_A_TOKEN = 4
+_BYTES_PER_TOKEN = 4  # a rough figure, so that a dry run needs no tokenizer
+_RESOURCE_OPTIONS = ("workers", "gpus_per_replica")  # they change no score, so they are left out of the key
 
 
-class _Foreseen(Exception):
-    pass
+class _DryRunFinished(Exception):
+    """Ends a command once it knows its requests, before it loads a model."""
 
 
-class Inputs:
-    """Each input is looked at once, however many jobs read it."""
+class InputFingerprints:
+    """Fingerprints each input once, however many jobs read it."""
 
     def __init__(self) -> None:
-        self.files = cache(
-            lambda source: digest([(path, fingerprint(path)) for path in list_files(source, ENDINGS)])
-        )
+        self._cache: dict[object, str] = {}
 
     def of(self, job: Job) -> list[str]:
-        sources = (getattr(job.settings, name, None) for name in plans.INPUTS)
-        return [self.files(source) for source in sources if source and not is_named(source)]
+        sources = [getattr(job.settings, name, None) for name in plans.INPUTS]
+        return [self._fingerprint(source) for source in sources if source and not is_named(source)]
+
+    def _fingerprint(self, source: str) -> str:
+        if source not in self._cache:
+            self._cache[source] = digest([(path, fingerprint(path)) for path in list_files(source, ENDINGS)])
+        return self._cache[source]
 
 
 class JobRun:
-    def __init__(self, job: Job) -> None:
-        self.job, self.state, self.progress = job, "waiting", Progress(quiet=True)
-        self.checkpoint: Checkpoint | None = None
-        self.facts: dict[str, Any] = {}  # its result's name and scores, or its error
-        self._memo = ""
+    """A job with its state: waiting, running, done or failed."""
 
-    def look_up(self, inputs: Inputs, folder: RunFolder) -> None:
-        """A job whose model, inputs and settings are those of a finished one is done."""
-        own = {name: getattr(self.job.settings, name) for name in plans.options_of(type(self.job.settings))}
-        own = {name: value for name, value in own.items() if name not in ("workers", "gpus_per_replica")}
-        models = [self.checkpoint.identity] if self.checkpoint else _identities(own)
-        versions = __version__, GRADER_VERSION, sys.version_info[:2]
-        self._memo = f"jobs/{digest(versions, self.job.command, own, models, inputs.of(self.job))}"
-        if (known := folder.read_json(self._memo)) and folder.has_result(known["result"]):
-            self.state, self.facts = "done", known
+    def __init__(self, spec: Job) -> None:
+        self.spec = spec
+        self.state = "waiting"
+        self.checkpoint: Checkpoint | None = None  # a study has none
+        self._progress = Progress(quiet=True)
+        self._summary: dict[str, Any] = {}  # its result's name and scores, its error, or a dry run's estimate
+        self._saved_name = ""  # of the summary, in the run folder
+
+    def load_saved_result(self, inputs: InputFingerprints, folder: RunFolder) -> None:
+        """Mark the job as done if one with the same model, inputs and settings has finished."""
+        settings = self.spec.settings
+        options = {
+            name: getattr(settings, name)
+            for name in plans.options_of(type(settings))
+            if name not in _RESOURCE_OPTIONS
+        }
+        models = [self.checkpoint.identity] if self.checkpoint else _study_model_keys(options)
+        versions = (__version__, GRADER_VERSION, sys.version_info[:2])
+        self._saved_name = (
+            f"jobs/{digest(versions, self.spec.command, options, models, inputs.of(self.spec))}"
+        )
+        saved = folder.read_json(self._saved_name)
+        if saved and folder.has_result(saved["result"]):
+            self.state = "done"
+            self._summary = saved
 
     def run(self, cluster: Cluster, needs: Needs) -> None:
         self.state = "running"
         try:
             with explaining_shortages():
-                folder = RunFolder(self.job.settings.out)
-                sweep = (
-                    [SweepContext(cluster, self.checkpoint, folder, self.progress, needs)]
-                    if self.checkpoint
-                    else []
-                )
-                result = self._runner(self.job.settings, *sweep)
-                self.facts = {"result": result.name} | {
-                    key: result.to_dict()[key] for key in ("metrics", "count")
+                folder = RunFolder(self.spec.settings.out)
+                if self.checkpoint:
+                    context = SweepContext(cluster, self.checkpoint, folder, self._progress, needs)
+                    result = self._run_command(context)
+                else:
+                    result = self._run_command()
+                fields = result.to_dict()
+                self._summary = {
+                    "result": result.name,
+                    "metrics": fields["metrics"],
+                    "count": fields["count"],
                 }
-                folder.write_json(self._memo, self.facts)
+                folder.write_json(self._saved_name, self._summary)
             self.state = "done"
         except Exception as error:
             self.fail(error)
-            if isinstance(error, CannotWrite):  # nor could any other job keep its work
+            if isinstance(error, CannotWrite):  # no other job could save its results either
                 cluster.fault = error
 
     def fail(self, error: Exception) -> None:
         cause = str(error) if isinstance(error, StagewiseError) else f"{type(error).__name__}: {error}"
-        self.state, self.facts = "failed", {"error": cause}
+        self._summary = {"error": cause}
+        self.state = "failed"
 
-    def foresee(self, cluster: Cluster, folder: RunFolder, counts: bool) -> None:
-        """Read the inputs, which raises what is wrong with them, and perhaps count what is missing."""
+    def dry_run(self, cluster: Cluster, folder: RunFolder, estimate_cost: bool) -> None:
+        """Read the job's inputs, and raise if they are wrong. A study is not checked."""
 
-        def count(missing: Iterable[Request]) -> None:
-            sizes = [_tokens(task) for task in missing] if counts else []
-            self.facts = {"tasks": len(sizes), "tokens": round(sum(sizes))} if counts else {}
-            raise _Foreseen
+        def on_requests(missing: Iterable[Request]) -> None:
+            if estimate_cost:
+                tokens = [_estimate_tokens(request) for request in missing]
+                self._summary = {"tasks": len(tokens), "tokens": round(sum(tokens))}
+            raise _DryRunFinished
 
         if self.checkpoint:
-            try:
-                self._runner(
-                    self.job.settings,
-                    SweepContext(cluster, self.checkpoint, folder, self.progress, Needs(0), count),
-                )
-            except _Foreseen:
-                return
+            context = SweepContext(cluster, self.checkpoint, folder, self._progress, Needs(0), on_requests)
+            with suppress(_DryRunFinished):
+                self._run_command(context)
 
-    def record(self) -> dict[str, Any]:
-        job, model = self.job, self.job.model
-        own = {"name": job.name, "command": job.command.replace("_", "-"), "evaluation": job.evaluation}
-        own |= {"model": model.name, "stage": model.stage, "location": model.location} if model else {}
-        progress = {"progress": self.progress.counts()} if self.state == "running" else {}
-        return own | {"state": self.state} | self.facts | progress
+    def status(self) -> dict[str, Any]:
+        spec = self.spec
+        status: dict[str, Any] = {
+            "name": spec.name,
+            "command": spec.command.replace("_", "-"),
+            "evaluation": spec.evaluation,
+        }
+        if spec.model:
+            status |= {"model": spec.model.name, "stage": spec.model.stage, "location": spec.model.location}
+        state = self.state  # read once, since the job's own thread may change it
+        status |= {"state": state} | self._summary
+        if state == "running":
+            status["progress"] = self._progress.counts()
+        return status
 
-    @property
-    def _runner(self) -> Any:
-        return import_module(f"..{self.job.command}", __package__).run
-
-
-def _identities(study: dict[str, Any]) -> list[object]:
-    from ..studies.data import find_start
-
-    names = [study.get("model"), study.get("scorer"), *study.get("candidates", ())]
-    return [find_start(name, study["trust_remote_code"]).key for name in names if name]
+    def _run_command(self, *context: SweepContext) -> Result:
+        command = import_module(f"..{self.spec.command}", __package__)
+        result: Result = command.run(self.spec.settings, *context)
+        return result
 
 
-def find_model(location: str, base: str | None, trust_remote_code: bool) -> Checkpoint | Exception:
-    try:
-        return checkpoints.find(location, base, trust_remote_code=trust_remote_code)
-    except StagewiseError as error:
-        return error
+def _study_model_keys(options: dict[str, Any]) -> list[object]:
+    from ..studies.initial_model import find_initial_model
+
+    names = [options.get("model"), options.get("scorer"), *options.get("candidates", ())]
+    return [find_initial_model(name, options["trust_remote_code"]).key for name in names if name]
 
 
-def _tokens(task: Request) -> float:
-    """Text is counted by its bytes, and an answer at its longest."""
-    if isinstance(task, SampleRequest):
-        return task.sampling.max_new_tokens
-    if isinstance(task, Question):
-        prompt = task.prompt()
-        text = "".join((prompt.text, *prompt.turns, *task.continuations))
-        return len(text.encode()) / _BYTES_A_TOKEN + task.max_new_tokens
-    share = task.windows.size / task.windows.stride / task.parts if isinstance(task, PerplexityRequest) else 1
-    return len(task.text.encode()) / _BYTES_A_TOKEN * share
+def _estimate_tokens(request: Request) -> float:
+    """Text is counted by its bytes, and a reply at its longest."""
+    if isinstance(request, SampleRequest):
+        return request.sampling.max_new_tokens
+    if isinstance(request, Question):
+        prompt = request.prompt()
+        text = "".join((prompt.text, *prompt.turns, *request.continuations))
+        return len(text.encode()) / _BYTES_PER_TOKEN + request.max_new_tokens
+    tokens = len(request.text.encode()) / _BYTES_PER_TOKEN
+    if isinstance(request, PerplexityRequest):
+        # Overlapping windows read a token several times, and a long text is shared among several requests.
+        return tokens * (request.windows.size / request.windows.stride / request.parts)
+    return tokens

@@ -3,25 +3,29 @@
 import threading
 import time
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import __version__
 from ...cluster.connection import Cluster
 from ...report.progress import Progress
-from ...schemas.errors import InputError, RunError
-from ...schemas.generation import Needs
+from ...schemas.errors import InputError, RunError, StagewiseError
+from ...schemas.generation import Checkpoint, Needs
 from ...schemas.plans import Job, Plan
 from ...schemas.results import Result
 from ...schemas.settings.sweeps import SweepSettings
+from ...storage import checkpoints
 from ...storage.inputs import Source, check_encodings, sources_of
 from ...storage.run_folder import RunFolder
-from ..status import BEAT_SECONDS, summary
-from .jobs import Inputs, JobRun, find_model
+from ..status import HEARTBEAT_SECONDS, summarize
+from .jobs import InputFingerprints, JobRun
 from .planning import read_plan
 from .scheduling import Scheduler
+
+_LOOKUP_THREADS = 16  # a look-up mostly waits for the hub or an object store
 
 
 def run(settings: SweepSettings) -> Result:
@@ -29,109 +33,139 @@ def run(settings: SweepSettings) -> Result:
     sources = (source for job in plan.jobs for source in sources_of(vars(job.settings)))
     check_encodings(settings.encoding, chain([Source(str(settings.plan))], sources))
     if settings.detach and not settings.dry_run:
-        from .detaching import submit
+        from .detach import submit
 
         return submit(plan, settings)
+
     folder = RunFolder(plan.shared["out"], writes=False)
     with Progress(settings.quiet) as progress, Cluster(plan.shared.get("address"), progress) as cluster:
         progress.status("Looking up the models and the inputs")
-        works = _looked_up(plan, folder)
-        waiting = [work for work in works if work.state == "waiting"]
-        # A wrong file is wrong for every model, so it is refused before any of them loads.
-        for work in waiting if settings.dry_run else {work.job.evaluation: work for work in waiting}.values():
-            work.foresee(cluster, folder, counts=settings.dry_run)
-        record = _Record(plan, settings, works, cluster)
+        jobs = _look_up(plan.jobs, folder)
+        waiting = [job for job in jobs if job.state == "waiting"]
         if settings.dry_run:
-            return summary(record.now("planned"), folder.location)
+            for job in waiting:
+                job.dry_run(cluster, folder, estimate_cost=True)
+            return summarize(_Status(plan, settings.plan, jobs, cluster).snapshot("planned"), folder.location)
+
+        # A wrong file is wrong for every model, so it is refused before any of them loads.
+        one_per_evaluation = {job.spec.evaluation: job for job in waiting}
+        for job in one_per_evaluation.values():
+            job.dry_run(cluster, folder, estimate_cost=False)
+        status = _Status(plan, settings.plan, jobs, cluster)
         folder = RunFolder(folder.location)
         if waiting:
-            progress.follow(
-                "jobs", len(works), lambda: sum(work.state in ("done", "failed") for work in works)
-            )
-            _sweep(waiting, (plan.shared["replicas"] or (1, None))[1], cluster, record, folder)
-    return summary(record.save(folder, "finished"), folder.location)
+            progress.follow("jobs", len(jobs), lambda: sum(job.state in ("done", "failed") for job in jobs))
+            _, max_replicas = plan.shared["replicas"] or (1, None)
+            _run_jobs(waiting, max_replicas, cluster, status, folder)
+    return summarize(status.save(folder, "finished"), folder.location)
 
 
-def _looked_up(plan: Plan, folder: RunFolder) -> list[JobRun]:
-    works, inputs = [JobRun(job) for job in plan.jobs], Inputs()
-    places = list(dict.fromkeys(filter(None, map(_model_place, plan.jobs))))
-    for job in plan.jobs:
+class _ModelSource(NamedTuple):
+    location: str
+    base: str | None
+    trust_remote_code: bool
+
+    @classmethod
+    def of(cls, job: Job) -> _ModelSource | None:
+        """A study has none."""
+        if job.model is None:
+            return None
+        return cls(job.model.location, job.model.base, job.settings.trust_remote_code)
+
+    def find(self) -> Checkpoint | StagewiseError:
+        try:
+            return checkpoints.find(self.location, self.base, trust_remote_code=self.trust_remote_code)
+        except StagewiseError as error:
+            return error
+
+
+def _look_up(planned: list[Job], folder: RunFolder) -> list[JobRun]:
+    """Find each job's model and saved result. A missing input raises, but a missing model fails its jobs."""
+    inputs = InputFingerprints()
+    for job in planned:
         try:
             inputs.of(job)
         except InputError as error:
             raise InputError(f"{job.evaluation}: {error}") from None
-    with ThreadPoolExecutor(16) as pool:
-        found = dict(zip(places, pool.map(lambda place: find_model(*place), places), strict=True))
-        for work in works:
-            if place := _model_place(work.job):
-                checkpoint = found[place]
-                if isinstance(checkpoint, Exception):
-                    work.fail(checkpoint)
-                else:
-                    work.checkpoint = checkpoint
-        list(pool.map(lambda work: work.state == "failed" or work.look_up(inputs, folder), works))
-    return works
+
+    jobs = [JobRun(job) for job in planned]
+    sources = [_ModelSource.of(job) for job in planned]
+    distinct = list(dict.fromkeys(filter(None, sources)))
+    with ThreadPoolExecutor(_LOOKUP_THREADS) as pool:
+        models = dict(zip(distinct, pool.map(_ModelSource.find, distinct), strict=True))
+        for job_run, source in zip(jobs, sources, strict=True):
+            model = models[source] if source else None
+            if isinstance(model, StagewiseError):
+                job_run.fail(model)
+            else:
+                job_run.checkpoint = model
+        runnable = [job for job in jobs if job.state != "failed"]
+        list(pool.map(lambda job: job.load_saved_result(inputs, folder), runnable))
+    return jobs
 
 
-def _model_place(job: Job) -> tuple[str, str | None, bool] | None:
-    """Return the arguments of `find_model`, or None for a study."""
-    if job.model is None:
-        return None
-    return job.model.location, job.model.base, job.settings.trust_remote_code
-
-
-def _sweep(
-    works: list[JobRun], most: int | None, cluster: Cluster, record: _Record, folder: RunFolder
+def _run_jobs(
+    jobs: list[JobRun], max_replicas: int | None, cluster: Cluster, status: _Status, folder: RunFolder
 ) -> None:
-    """Studies go first, one at a time, since each can fill the cluster."""
-    scheduler, ended = Scheduler(works, cluster, most), threading.Event()
-
-    def beat() -> None:
-        while not ended.wait(BEAT_SECONDS):
-            with suppress(RunError):  # the jobs meet the same fault, and report it
-                record.save(folder, "running")
-
-    record.save(folder, "running")
-    (heart := threading.Thread(target=beat, daemon=True)).start()
+    studies = [job for job in jobs if not job.checkpoint]
+    scheduler = Scheduler(jobs, cluster, max_replicas)
+    status.save(folder, "running")
     try:
-        try:
-            for work in works:
-                if not work.checkpoint:
-                    work.run(cluster, Needs(0))
+        with _heartbeat(status, folder):
+            for study in studies:  # one at a time, since each can fill the cluster
+                study.run(cluster, Needs(0))
             scheduler.run()
-        finally:
-            ended.set()
-            heart.join()
     except BaseException:
-        last = record.now("stopped")  # before the stop makes the running jobs fail
+        last_status = status.snapshot("stopped")  # before the stop makes the running jobs fail
         cluster.stop()
         scheduler.wait()
-        folder.write_json(record.name, last)
+        folder.write_json(status.name, last_status)
         raise
 
 
-class _Record:
-    """Each driver has a file of its own, so two on one folder never write to the same."""
+@contextmanager
+def _heartbeat(status: _Status, folder: RunFolder) -> Iterator[None]:
+    """Keep saving the status, from a thread."""
+    stop = threading.Event()
 
-    def __init__(self, plan: Plan, settings: SweepSettings, works: list[JobRun], cluster: Cluster) -> None:
+    def keep_saving() -> None:
+        while not stop.wait(HEARTBEAT_SECONDS):
+            with suppress(RunError):  # the jobs meet the same fault, and report it
+                status.save(folder, "running")
+
+    thread = threading.Thread(target=keep_saving, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+class _Status:
+    """What `status` reads. Each driver has its own file, so two can share a run folder."""
+
+    def __init__(self, plan: Plan, plan_path: object, jobs: list[JobRun], cluster: Cluster) -> None:
         self.name = f"sweeps/{time.time_ns()}-{uuid.uuid4().hex[:8]}"
-        self._works, self._cluster = works, cluster
-        self._fixed = {
-            "plan": settings.plan,
+        self._jobs = jobs
+        self._cluster = cluster
+        self._header = {
+            "plan": plan_path,
             "stagewise": __version__,
             "started": time.time(),
             "chosen": plan.chosen,
         }
 
-    def now(self, state: str) -> dict[str, Any]:
-        own = {
+    def snapshot(self, state: str) -> dict[str, Any]:
+        return self._header | {
             "state": state,
             "updated": time.time(),
             "workers": self._cluster.state(),
             "waits": self._cluster.waits(),
+            "jobs": [job.status() for job in self._jobs],
         }
-        return self._fixed | own | {"jobs": [work.record() for work in self._works]}
 
     def save(self, folder: RunFolder, state: str) -> dict[str, Any]:
-        folder.write_json(self.name, record := self.now(state))
-        return record
+        snapshot = self.snapshot(state)
+        folder.write_json(self.name, snapshot)
+        return snapshot

@@ -5,109 +5,123 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import reduce
 
 from ...cluster.connection import Cluster, replicas_key
 from ...runner.replica_model import USUAL_WINDOW
 from ...schemas.errors import StagewiseError
-from ...schemas.generation import Checkpoint, Needs
-from ...storage import checkpoints
+from ...schemas.generation import Needs
 from .jobs import JobRun
 
-
-def _grouped[Key](works: Iterable[JobRun], key: Callable[[JobRun], Key]) -> dict[Key, list[JobRun]]:
-    groups: dict[Key, list[JobRun]] = {}
-    for work in works:
-        groups.setdefault(key(work), []).append(work)
-    return groups
-
-
-def _started(function: Callable[..., None], *given: object) -> threading.Thread:
-    (thread := threading.Thread(target=function, args=given, daemon=True)).start()
-    return thread
+_POLL_SECONDS = 1  # how soon a change in the cluster's size is noticed
+_THREAD_EXIT_SECONDS = 0.02  # a thread signals just before it ends
+_SAVE_SECONDS = 60  # how long a stopped job gets to save what it has
 
 
 class Scheduler:
-    def __init__(self, works: Sequence[JobRun], cluster: Cluster, most: int | None) -> None:
-        self._cluster, self._most, self._slots = cluster, most, 1
-        groups = _grouped(
-            works,
-            lambda work: (
-                work.checkpoint and replicas_key(work.checkpoint, work.job.settings.model_options(None))
-            ),
-        )
-        self._waiting = deque((key, own) for key, own in groups.items() if key)
+    """Jobs that can share replicas form a group, which runs in a thread. Studies are ignored."""
+
+    def __init__(self, jobs: Sequence[JobRun], cluster: Cluster, max_replicas: int | None) -> None:
+        self._cluster = cluster
+        self._max_replicas = max_replicas
+        self._max_running = 1
+        groups = _group_by(jobs, _replicas_key)
+        self._waiting = deque((key, group) for key, group in groups.items() if key)
         self._running: dict[str, threading.Thread] = {}
-        self._fetched: set[str] = set()
-        self._changed = threading.Event()
-        cluster.sharers = lambda: max(1, min(self._slots, len(self._running) + len(self._waiting)))
+        self._prefetched: set[str] = set()
+        self._group_finished = threading.Event()
+        cluster.sharers = self._concurrent_groups
 
     def run(self) -> None:
-        while self._advance():
-            if self._changed.wait(1):
-                self._changed.clear()
-                time.sleep(0.02)  # for the thread that said so to end
+        while self._step():
+            if self._group_finished.wait(_POLL_SECONDS):
+                self._group_finished.clear()
+                time.sleep(_THREAD_EXIT_SECONDS)
 
-    def _advance(self) -> bool:
-        """Start what there is room for. Return whether anything is left."""
+    def wait(self) -> None:
+        """After the cluster has stopped, let the jobs save what they have."""
+        for thread in self._running.values():
+            thread.join(_SAVE_SECONDS)
+
+    def _step(self) -> bool:
+        """Start the groups that there is room for. Return whether any is unfinished."""
         self._cluster.check()
         self._running = {key: thread for key, thread in self._running.items() if thread.is_alive()}
         if self._waiting:
-            self._slots = self._room(self._waiting[0][1][0])
-        while self._waiting and len(self._running) < self._slots:
-            key, works = self._waiting[0]
-            self._running[key] = _started(self._serve, key, works)
+            _, next_jobs = self._waiting[0]
+            self._max_running = self._capacity(next_jobs[0].spec.settings.gpus_per_replica)
+        while self._waiting and len(self._running) < self._max_running:
+            # It leaves the queue last, so that `_concurrent_groups` never counts too few.
+            key, jobs = self._waiting[0]
+            self._running[key] = _start_thread(self._run_group, key, jobs)
             self._waiting.popleft()
-        self._fetch_ahead()
+        self._prefetch()
         return bool(self._running or self._waiting)
 
-    def wait(self) -> None:
-        """After the fleet has stopped, let the jobs save what they have."""
-        for thread in self._running.values():
-            thread.join(60)
+    def _concurrent_groups(self) -> int:
+        return max(1, min(self._max_running, len(self._running) + len(self._waiting)))
 
-    def _room(self, next_up: JobRun) -> int:
-        """Models that wait are a backlog too, so an elastic cluster is asked for twice what it has."""
-        gpus = next_up.job.settings.gpus_per_replica
-        resources = self._cluster.resources(gpus is None)
-        room = resources.usual_count(resources.gpus_each(gpus))
-        return max(1, min(room * (2 if resources.can_grow else 1), self._most or 1 << 20))
+    def _capacity(self, gpus_per_replica: float | None) -> int:
+        """Return how many models may run at once."""
+        resources = self._cluster.resources(gpus_per_replica is None)
+        capacity = resources.usual_count(resources.gpus_each(gpus_per_replica))
+        if resources.can_grow:
+            capacity *= 2  # the models that do not fit yet make the autoscaler add nodes
+        if self._max_replicas:
+            capacity = min(capacity, self._max_replicas)
+        return max(1, capacity)
 
-    def _serve(self, key: str, works: list[JobRun]) -> None:
-        """Adapters take turns. The commands of each run together, so one's end leaves no replica idle."""
-        needs = reduce(Needs.covering, filter(None, (work.checkpoint for work in works)), Needs(USUAL_WINDOW))
+    def _run_group(self, key: str, jobs: list[JobRun]) -> None:
+        """Adapters take turns. One adapter's commands run together, so that no replica idles as one ends."""
+        needs = Needs(USUAL_WINDOW)
+        for job in jobs:
+            if job.checkpoint:
+                needs = needs.covering(job.checkpoint)
         try:
-            for own in _grouped(works, lambda work: work.checkpoint and work.checkpoint.identity).values():
-                # Jobs of one command may share work, which the later one then finds done.
-                lanes = _grouped(own, lambda work: work.job.command).values()
-                for thread in [_started(self._run, lane, needs) for lane in lanes]:
+            for model_jobs in _group_by(
+                jobs, lambda job: job.checkpoint and job.checkpoint.identity
+            ).values():
+                # Jobs of one command run in order: they may share requests, which the later one finds saved.
+                queues = _group_by(model_jobs, lambda job: job.spec.command).values()
+                threads = [_start_thread(self._run_in_order, queue, needs) for queue in queues]
+                for thread in threads:
                     thread.join()
         finally:
             self._cluster.release(key)
-            self._changed.set()
+            self._group_finished.set()
 
-    def _run(self, works: list[JobRun], needs: Needs) -> None:
-        with suppress(StagewiseError):
-            for work in works:
+    def _run_in_order(self, jobs: list[JobRun], needs: Needs) -> None:
+        with suppress(StagewiseError):  # the cluster has stopped, which `run` reports
+            for job in jobs:
                 self._cluster.check()
-                work.run(self._cluster, needs)
+                job.run(self._cluster, needs)
 
-    def _fetch_ahead(self) -> None:
-        """A model that waits is fetched to the nodes of the running one whose place it will likely take."""
-        for running, (key, works) in zip(self._running, self._waiting, strict=False):
-            if key not in self._fetched and works[0].checkpoint and (nodes := self._cluster.nodes(running)):
-                import ray
+    def _prefetch(self) -> None:
+        """Download each waiting model to the nodes of the running one that it will likely replace."""
+        for running_key, (key, jobs) in zip(self._running, self._waiting, strict=False):
+            checkpoint = jobs[0].checkpoint
+            if key in self._prefetched or not checkpoint:
+                continue
+            if node_ids := self._cluster.nodes(running_key):
+                from ...cluster.prefetch import prefetch
 
-                from ...cluster.shipping import shipping
-
-                self._fetched.add(key)
-                for node in nodes:
-                    task = ray.remote(_fetch).options(
-                        num_cpus=0, label_selector={"ray.io/node-id": node}, **shipping()
-                    )
-                    task.remote(works[0].checkpoint)
+                self._prefetched.add(key)
+                prefetch(checkpoint, node_ids)
 
 
-def _fetch(checkpoint: Checkpoint) -> None:
-    with suppress(StagewiseError):  # the replica meets the same error, and reports it
-        checkpoints.fetch(checkpoint.base or checkpoint, weights=True)
+def _replicas_key(job: JobRun) -> str | None:
+    if not job.checkpoint:
+        return None
+    return replicas_key(job.checkpoint, job.spec.settings.model_options(None))
+
+
+def _group_by[Key](jobs: Iterable[JobRun], key: Callable[[JobRun], Key]) -> dict[Key, list[JobRun]]:
+    groups: dict[Key, list[JobRun]] = {}
+    for job in jobs:
+        groups.setdefault(key(job), []).append(job)
+    return groups
+
+
+def _start_thread(function: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread

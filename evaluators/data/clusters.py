@@ -6,12 +6,16 @@ import numpy as np
 from ..arrays import Array
 from .matching import Copies
 
-_CLUSTER_SIZE = 500  # at least; beyond 250,000 texts there are as many clusters as texts in each
-_BLOCK = 1024
+_MIN_CLUSTER_SIZE = 500  # on average; beyond 250,000 texts there are as many clusters as texts in each
+_MIN_PROTOTYPE_CLUSTER_SIZE = 8
+_CLUSTERS_PER_TEXT = 2  # so that two copies on either side of a border still meet
+_BLOCK_SIZE = 1024  # bounds the matrix of cosines
+_DECIMALS = 5  # of a cosine, so that rounding errors break no ties
+_MIN_SEARCH_STEP = 50  # the search for a threshold passes at least one text in this many at each step
 
 
 def unit_rows(vectors: Array, standardize: bool) -> Array:
-    """A language model's states all point much the same way, until each feature is standardized."""
+    """Normalize in place. A language model's states all point much the same way unless standardized."""
     if standardize:
         vectors -= vectors.mean(0)
         vectors /= np.sqrt(np.einsum("ij,ij->j", vectors, vectors) / len(vectors)) + 1e-6
@@ -19,70 +23,79 @@ def unit_rows(vectors: Array, standardize: bool) -> Array:
     return vectors
 
 
-def semantic_copies(vectors: Array, threshold: float | None, seed: int, wanted: int = 0) -> Copies:
-    """Without a threshold, take one that gives at least the `wanted` number of copies."""
+def semantic_copies(vectors: Array, threshold: float | None, seed: int, min_copies: int = 0) -> Copies:
+    """Without a threshold, lower one until it gives at least `min_copies`."""
     count = len(vectors)
-    _, nearest = _clustered(vectors, min(count // _CLUSTER_SIZE, int(count**0.5)), 2, seed)
-    order = np.argsort(nearest.ravel(), kind="stable")
-    ends = np.cumsum(np.bincount(nearest.ravel()))
-    clusters = np.split(order // nearest.shape[1], ends[:-1])
-    closest = _closest(vectors, clusters)
+    cluster_count = min(count // _MIN_CLUSTER_SIZE, int(count**0.5))
+    _, assignments = _kmeans(vectors, cluster_count, _CLUSTERS_PER_TEXT, seed)
+    texts_by_cluster = np.argsort(assignments.ravel(), kind="stable") // assignments.shape[1]
+    cluster_ends = np.cumsum(np.bincount(assignments.ravel()))
+    clusters = np.split(texts_by_cluster, cluster_ends[:-1])
+    nearest = _nearest_earlier(vectors, clusters)
     if threshold is not None:
-        return _unchained(vectors, closest, threshold, clusters, nearest)
-    ranked, rank = np.sort(closest.similarity)[::-1], max(wanted, 1)
+        return _apply_threshold(vectors, nearest, threshold, clusters, assignments)
+
+    thresholds = np.sort(nearest.similarity)[::-1]
+    rank = max(min_copies, 1)
     while True:
-        copies = _unchained(vectors, closest, ranked[min(rank, count) - 1], clusters, nearest)
-        lacking = wanted - int((copies.original >= 0).sum())
-        if lacking <= 0 or rank >= count:
+        copies = _apply_threshold(vectors, nearest, thresholds[min(rank, count) - 1], clusters, assignments)
+        shortfall = min_copies - int((copies.original >= 0).sum())
+        if shortfall <= 0 or rank >= count:
             return copies
-        rank += max(2 * lacking, count // 50)
-
-
-def _unchained(
-    vectors: Array, closest: Copies, threshold: float, clusters: list[Array], nearest: Array
-) -> Copies:
-    """A text whose closest one goes is a copy only if it is also close to one that stays."""
-    original = np.where(closest.similarity >= threshold, closest.original, -1)
-    similarity = closest.similarity.copy()
-    for text in np.flatnonzero(original >= 0):
-        if original[original[text]] >= 0:
-            others = np.unique(np.concatenate([clusters[cluster] for cluster in nearest[text]]))
-            others = others[(others < text) & (original[others] < 0)]
-            alike = np.minimum((vectors[others] @ vectors[text]).round(5), 1)
-            similarity[text] = alike.max(initial=-1)
-            original[text] = others[alike.argmax()] if len(others) and similarity[text] >= threshold else -1
-    return Copies(original, similarity, closest.is_exact)
-
-
-def _closest(vectors: Array, clusters: list[Array]) -> Copies:
-    """Compare each text with the earlier ones of its two nearest clusters, a block at a time."""
-    count = len(vectors)
-    copies = Copies(np.full(count, -1), np.full(count, -1.0), np.zeros(count, bool))
-    for members in clusters:
-        for start in range(0, len(members), _BLOCK):
-            own = members[start : start + _BLOCK]
-            for first in range(0, start + 1, _BLOCK):
-                others = members[first : first + _BLOCK]
-                alike = vectors[own] @ vectors[others].T
-                alike[others[None] >= own[:, None]] = -1
-                best = alike.round(5).argmax(1)  # of equal ones, the first
-                similarity = np.minimum(alike[np.arange(len(own)), best].round(5), 1)
-                better = similarity > copies.similarity[own]
-                copies.original[own[better]] = others[best[better]]
-                copies.similarity[own[better]] = similarity[better]
-    return copies
+        rank += max(2 * shortfall, count // _MIN_SEARCH_STEP)
 
 
 def prototypicality(vectors: Array, seed: int) -> Array:
     """Return each text's cosine to the centre of its cluster."""
-    return _clustered(vectors, min(int(len(vectors) ** 0.5), len(vectors) // 8), 1, seed)[0][:, 0]
+    cluster_count = min(int(len(vectors) ** 0.5), len(vectors) // _MIN_PROTOTYPE_CLUSTER_SIZE)
+    cosines, _ = _kmeans(vectors, cluster_count, 1, seed)
+    return cosines[:, 0]
 
 
-def _clustered(vectors: Array, clusters: int, nearest: int, seed: int) -> tuple[Array, Array]:
-    clusters = max(1, clusters)
-    means = faiss.Kmeans(
-        vectors.shape[1], clusters, niter=20, spherical=True, seed=seed % (1 << 31), min_points_per_centroid=1
+def _apply_threshold(
+    vectors: Array, nearest: Copies, threshold: float, clusters: list[Array], assignments: Array
+) -> Copies:
+    """A text whose nearest neighbour is dropped is a copy only if it is also close to a text that stays."""
+    original = np.where(nearest.similarity >= threshold, nearest.original, -1)
+    similarity = nearest.similarity.copy()
+    for text in np.flatnonzero(original >= 0):
+        if original[original[text]] < 0:
+            continue
+        neighbours = np.unique(np.concatenate([clusters[cluster] for cluster in assignments[text]]))
+        neighbours = neighbours[(neighbours < text) & (original[neighbours] < 0)]
+        cosines = np.minimum((vectors[neighbours] @ vectors[text]).round(_DECIMALS), 1)
+        similarity[text] = cosines.max(initial=-1)
+        is_copy = len(neighbours) > 0 and similarity[text] >= threshold
+        original[text] = neighbours[cosines.argmax()] if is_copy else -1
+    return Copies(original, similarity, nearest.is_exact)
+
+
+def _nearest_earlier(vectors: Array, clusters: list[Array]) -> Copies:
+    """Find, for each text, the most similar earlier one in its clusters."""
+    count = len(vectors)
+    nearest = Copies(np.full(count, -1), np.full(count, -1.0), np.zeros(count, bool))
+    for members in clusters:
+        for row_start in range(0, len(members), _BLOCK_SIZE):
+            rows = members[row_start : row_start + _BLOCK_SIZE]
+            for column_start in range(0, row_start + 1, _BLOCK_SIZE):
+                columns = members[column_start : column_start + _BLOCK_SIZE]
+                cosines = vectors[rows] @ vectors[columns].T
+                cosines[columns[None] >= rows[:, None]] = -1
+                best = cosines.round(_DECIMALS).argmax(1)  # of equal ones, the first
+                similarity = np.minimum(cosines[np.arange(len(rows)), best].round(_DECIMALS), 1)
+                is_nearer = similarity > nearest.similarity[rows]
+                nearest.original[rows[is_nearer]] = columns[best[is_nearer]]
+                nearest.similarity[rows[is_nearer]] = similarity[is_nearer]
+    return nearest
+
+
+def _kmeans(vectors: Array, cluster_count: int, clusters_per_text: int, seed: int) -> tuple[Array, Array]:
+    """Return each text's cosines to its nearest clusters, and the numbers of those clusters."""
+    cluster_count = max(1, cluster_count)
+    seed %= 1 << 31  # faiss takes a C int
+    kmeans = faiss.Kmeans(
+        vectors.shape[1], cluster_count, niter=20, spherical=True, seed=seed, min_points_per_centroid=1
     )
-    means.train(vectors)
-    cosines, places = means.index.search(vectors, min(nearest, clusters))
-    return cosines, places
+    kmeans.train(vectors)
+    cosines, assignments = kmeans.index.search(vectors, min(clusters_per_text, cluster_count))
+    return cosines, assignments

@@ -22,6 +22,6 @@ _CHINESE = """
 _STOCK = re.compile(rf"\b(?:{'|'.join(_ENGLISH.split())})\b|{'|'.join(_CHINESE.split())}|[①-⑳]")
 
 
-def own_length(text: str) -> int:
-    """Return how many bytes of letters and digits it has besides those words."""
+def informative_length(text: str) -> int:
+    """Return how many bytes of letters and digits the text has besides stock words."""
     return len(letters.bare(_STOCK.sub(" ", text.lower())))

@@ -1,4 +1,4 @@
-"""Numbers that carry their exact derivatives, so that a law is written once, as its formula."""
+"""Dual numbers (forward-mode differentiation), so that a law is written once, as its formula."""
 
 from typing import Any
 
@@ -10,14 +10,16 @@ from ..arrays import Array
 class Dual:
     __array_ufunc__ = None  # an array on the left leaves the operation to this class
 
-    def __init__(self, value: Any, slopes: dict[int, Any] | None = None) -> None:
-        self.value, self.slopes = value, slopes or {}  # by the number of the parameter
+    def __init__(self, value: Any, derivatives: dict[int, Any] | None = None) -> None:
+        self.value = value
+        self.derivatives = derivatives or {}  # by the coefficient's index
 
     def __add__(self, other: Any) -> Dual:
-        other, slopes = _dual(other), dict(self.slopes)
-        for at, slope in other.slopes.items():
-            slopes[at] = slopes[at] + slope if at in slopes else slope
-        return Dual(self.value + other.value, slopes)
+        other = _dual(other)
+        derivatives = dict(self.derivatives)
+        for index, derivative in other.derivatives.items():
+            derivatives[index] = derivatives[index] + derivative if index in derivatives else derivative
+        return Dual(self.value + other.value, derivatives)
 
     def __sub__(self, other: Any) -> Dual:
         return self + -_dual(other)
@@ -30,6 +32,7 @@ class Dual:
 
     def __mul__(self, other: Any) -> Dual:
         factor = _dual(other)
+        # The product rule. The second term adds only derivatives.
         return self._chain(self.value * factor.value, factor.value) + factor._chain(0.0, self.value)
 
     def __truediv__(self, other: Any) -> Dual:
@@ -48,20 +51,21 @@ class Dual:
 
     def inverse(self) -> Dual:
         value = 1 / self.value
-        return self._chain(value, -value * value if self.slopes else 0)
+        return self._chain(value, -value * value if self.derivatives else 0)
 
     def exp(self) -> Dual:
         value = np.exp(self.value)
         return self._chain(value, value)
 
     def log(self) -> Dual:
-        return self._chain(np.log(self.value), 1 / self.value if self.slopes else 0)
+        return self._chain(np.log(self.value), 1 / self.value if self.derivatives else 0)
 
     def at_most(self, limit: Array) -> Dual:
         return self._chain(np.minimum(self.value, limit), self.value < limit)
 
     def _chain(self, value: Any, factor: Any) -> Dual:
-        return Dual(value, {at: slope * factor for at, slope in self.slopes.items()})
+        """The chain rule, for a function of this number with that `value` and the derivative `factor`."""
+        return Dual(value, {index: derivative * factor for index, derivative in self.derivatives.items()})
 
 
 def _dual(value: Any) -> Dual:

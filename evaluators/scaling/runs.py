@@ -8,10 +8,11 @@ import numpy as np
 from ...schemas.numbers import read_numbers
 from ...schemas.rows import Row, field_name, places_by_name
 from ..arrays import Array
-from .laws import Sizes
+from .laws import FLOPS_PER_PARAM_AND_TOKEN, Sizes
 
-MOST_RUNS = 20_000
-_NAMES = {
+MAX_RUNS = 20_000
+# For each quantity, the names that its column may have.
+_COLUMN_NAMES = {
     "loss": (
         *("loss", "val_loss", "eval_loss", "test_loss", "validation_loss", "final_loss", "bits_per_byte"),
         *("损失", "验证损失"),
@@ -23,7 +24,7 @@ _NAMES = {
     "epochs": ("epochs", "轮数"),
     "flops": ("flops", "compute"),
 }
-HEADER_FIELDS = tuple(name for names in _NAMES.values() for name in names)
+HEADER_FIELDS = tuple(name for names in _COLUMN_NAMES.values() for name in names)
 
 
 @dataclass(frozen=True)
@@ -33,54 +34,67 @@ class Runs:
     loss: Array
     unit: str  # tokens or examples
 
-    def take(self, places: Sequence[int] | Array) -> Runs:
-        at = np.asarray(places, int)
-        return Runs([self.rows[row] for row in at], self.sizes.take(at), self.loss[at], self.unit)
+    def take(self, indices: Sequence[int] | Array) -> Runs:
+        indices = np.asarray(indices, int)
+        rows = [self.rows[index] for index in indices]
+        return Runs(rows, self.sizes.take(indices), self.loss[indices], self.unit)
 
 
-def column(row: Row, kind: str) -> str | None:
-    return next(filter(row.names, _NAMES[kind]), None)
+def find_column(row: Row, quantity: str) -> str | None:
+    return next(filter(row.names, _COLUMN_NAMES[quantity]), None)
 
 
 def read_runs(rows: list[Row], unit: str | None = None) -> Runs:
     """Given the `unit` of a fit, these are runs to predict, and need no loss."""
-    if len(rows) > MOST_RUNS:
-        raise rows[MOST_RUNS].error(f"a table may have {MOST_RUNS:,} runs")
-    found = {kind: name for kind in _NAMES if (name := column(rows[0], kind))}
-    if unit is not None:
-        found.pop("loss", None)
-    elif "loss" not in found:
-        raise rows[0].lacks("a `loss`")
-    unit = unit or ("examples" if "examples" in found and "tokens" not in found else "tokens")
-    if unit not in found and not (unit == "tokens" and {"flops", "params"} <= found.keys()):
-        raise rows[0].lacks("`tokens` or `examples`" if "loss" in found else f"`{unit}`, as the runs have")
-    kinds = [
-        "loss",
-        "params",
-        unit if unit in found else "flops",
-        "unique" if "unique" in found else "epochs",
-    ]
-    wanted = {kind: found[kind] for kind in kinds if kind in found}
-    numbers = read_numbers(rows, {name: kind not in ("loss", "epochs") for kind, name in wanted.items()})
-    values = {kind: np.array(numbers[name]) for kind, name in wanted.items()}
-    for kind, own in values.items():
+    if len(rows) > MAX_RUNS:
+        raise rows[MAX_RUNS].error(f"a table may have {MAX_RUNS:,} runs")
+    columns, unit = _choose_columns(rows[0], unit)
+    is_count = {name: quantity not in ("loss", "epochs") for quantity, name in columns.items()}
+    numbers = read_numbers(rows, is_count)
+    values = {quantity: np.array(numbers[name]) for quantity, name in columns.items()}
+    for quantity, column in values.items():
         # A fine-tuning curve often starts with the base model, at no data.
-        wrong = np.flatnonzero(own < 0 if kind in (unit, "epochs") and "loss" in values else own <= 0)
-        if len(wrong):
-            raise rows[wrong[0]].error(f"`{wanted[kind]}` is {own[wrong[0]]:g}, and must be above 0")
+        may_be_zero = quantity in (unit, "epochs") and "loss" in values
+        invalid = np.flatnonzero(column < 0 if may_be_zero else column <= 0)
+        if len(invalid):
+            first = invalid[0]
+            raise rows[first].error(f"`{columns[quantity]}` is {column[first]:g}, and must be above 0")
+
     ones = np.ones(len(rows))
     params = values.get("params", ones)
-    data = values[unit] if unit in values else values["flops"] / 6 / params
+    data = values[unit] if unit in values else values["flops"] / FLOPS_PER_PARAM_AND_TOKEN / params
     unique = values.get("unique", data)
     if "epochs" in values and unit == "tokens":  # `examples` counts each one once
         unique = data / np.maximum(values["epochs"], 1)
     return Runs(rows, Sizes(params, data, np.minimum(unique, data)), values.get("loss", ones), unit)
 
 
-def group_names(rows: Sequence[Row], columns: Sequence[str]) -> dict[str, list[int]]:
-    """Return the places of each group's rows. With no columns, all are in the group named ``."""
-    cells = [[str(row.get(field_name(name), default="")).strip() for name in columns] for row in rows]
-    for row, values in zip(rows, cells, strict=True):
-        if not all(values):
+def group_rows(rows: Sequence[Row], columns: Sequence[str]) -> dict[str, list[int]]:
+    """Return the indices of each group's rows. With no columns, all are in the group named ""."""
+    names = []
+    for row in rows:
+        values = [str(row.get(field_name(column), default="")).strip() for column in columns]
+        if "" in values:
             raise row.lacks(f"a value in the column `{columns[values.index('')]}`")
-    return places_by_name(map(", ".join, cells))
+        names.append(", ".join(values))
+    return places_by_name(names)
+
+
+def _choose_columns(row: Row, unit: str | None) -> tuple[dict[str, str], str]:
+    """Return the column to read for each quantity, and the unit of the data."""
+    present = {quantity: name for quantity in _COLUMN_NAMES if (name := find_column(row, quantity))}
+    if unit is None:
+        if "loss" not in present:
+            raise row.lacks("a `loss`")
+        unit = "examples" if "examples" in present and "tokens" not in present else "tokens"
+        expected = "`tokens` or `examples`"
+    else:
+        present.pop("loss", None)
+        expected = f"`{unit}`, as the runs have"
+    can_derive_tokens = unit == "tokens" and "flops" in present and "params" in present
+    if unit not in present and not can_derive_tokens:
+        raise row.lacks(expected)
+    data_quantity = unit if unit in present else "flops"
+    repeats_quantity = "unique" if "unique" in present else "epochs"
+    quantities = ("loss", "params", data_quantity, repeats_quantity)
+    return {quantity: present[quantity] for quantity in quantities if quantity in present}, unit

@@ -2,65 +2,95 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...schemas.results import Metric
-from ...schemas.settings.data import SelectSettings
 
-_LAST_SIZES = 4
-_SLOPE_DOUBT = 0.5  # the share of the predicted fall by which such a line is usually wrong
-# Bytes for a parameter, and FLOPs for a parameter and a token. Full training is AdamW in mixed precision.
-_COSTS = {"full": (16, 6), "lora": (2.2, 4)}
-_WORKING_GB = 4  # on each GPU, for checkpointed activations, logits and CUDA itself
+_FITTED_SIZES = 4  # the line goes through the largest sizes only
+_SLOPE_ERROR = 0.5  # the share of its predicted fall by which such a line is usually wrong
+_OVERHEAD_GB = 4  # on each GPU, for checkpointed activations, logits and CUDA itself
+_MAX_EXPONENT = 700  # `exp` overflows a little above this
 
 
-Candidate = dict[str, Any]  # as it stands in the result
+class _Cost(NamedTuple):
+    bytes_per_param: float
+    flops_per_param_and_token: int
 
 
-def candidate(model: str, params: float | None, tokens: float, settings: SelectSettings) -> Candidate:
-    own: Candidate = {"model": model, "params": params, "status": "ranked"}
-    own |= needs(params, tokens, settings) if params else {}
-    return own | ({"status": "does not fit"} if params and not own["method"] else {})
+# In order of preference. Full training is AdamW in mixed precision.
+_METHODS = {"full": _Cost(16, 6), "lora": _Cost(2.2, 4)}
+
+Candidate = dict[str, Any]  # a base model's entry in the result's ranking
 
 
-def forecast(own: Candidate, size: float) -> Metric:
-    found = extrapolate(own["sizes"], own["losses"], size)
-    own.update(predicted=found.value, low=found.low, high=found.high)
-    return found
+@dataclass(frozen=True)
+class ComputeBudget:
+    """What the full fine-tune may use. None means no limit."""
+
+    gpus: int
+    gpu_memory: float | None  # GB in each
+    hours: float | None
+    tflops: float  # of one GPU
+    epochs: float
+    lora_only: bool
 
 
-def extrapolate(sizes: Sequence[float], losses: Sequence[float], size: float) -> Metric:
-    """Follow the line through the last points in log-log, as Lin et al. do. It never rises."""
-    x, y = np.log(sizes), np.log(losses)
-    is_late = x >= np.unique(x)[-_LAST_SIZES:][0]
-    x, y = x[is_late], y[is_late]
-    centred, ahead = x - x.mean(), math.log(size) - x.mean()
-    slope = float(centred @ y / (centred @ centred))
-    scatter = np.square(y - y.mean() - slope * centred).sum() / max(1, len(x) - 2)
-    beyond = max(0.0, math.log(size) - x.max())
-    centre = y.mean() + slope * (ahead - beyond) + min(slope, 0) * beyond
-    variance = (
-        scatter * (1 + 1 / len(x) + ahead**2 / (centred @ centred)) + (_SLOPE_DOUBT * slope * beyond) ** 2
-    )
-    half = (1.96 + 2.4 / max(0.5, len(x) - 2) ** 2) * math.sqrt(variance)
-    return Metric(*(math.exp(min(centre + side * half, 700)) for side in (0, -1, 1)))
+def new_candidate(model: str, params: float | None, tokens: float, budget: ComputeBudget) -> Candidate:
+    """If `params` is known, estimate what each method costs, and choose the first that fits the budget."""
+    candidate: Candidate = {"model": model, "params": params, "status": "ranked"}
+    if params:
+        costs = {method: _estimate(cost, params, tokens, budget) for method, cost in _METHODS.items()}
+        allowed = ["lora"] if budget.lora_only else list(_METHODS)
+        candidate["method"] = next((method for method in allowed if costs[method]["fits"]), None)
+        candidate |= costs
+        if candidate["method"] is None:
+            candidate["status"] = "does not fit"
+    return candidate
+
+
+def add_forecast(candidate: Candidate, size: float) -> Metric:
+    """Predict the candidate's loss at `size`, and record it in the candidate."""
+    loss = _extrapolate(candidate["sizes"], candidate["losses"], size)
+    candidate.update(predicted=loss.value, low=loss.low, high=loss.high)
+    return loss
 
 
 def hopeless(forecasts: dict[str, Metric]) -> list[str]:
-    """Return those whose best case is behind another's worst."""
-    bar = min(forecast.high for forecast in forecasts.values())
-    return [name for name, forecast in forecasts.items() if forecast.low > bar]
+    """Return the models whose best case is worse than another's worst case."""
+    best_high = min(forecast.high for forecast in forecasts.values())
+    return [name for name, forecast in forecasts.items() if forecast.low > best_high]
 
 
-def needs(params: float, tokens: float, settings: SelectSettings) -> dict[str, Any]:
-    """Estimate each method's GB on a GPU and its hours, and choose the first that fits."""
-    methods = {}
-    for method, (size, work) in _COSTS.items():
-        memory = size * params / settings.gpus / 2**30 + _WORKING_GB
-        hours = work * params * tokens * settings.epochs / (settings.gpus * settings.tflops * 1e12) / 3600
-        fits = memory <= (settings.gpu_memory or math.inf) and hours <= (settings.hours or math.inf)
-        methods[method] = {"gpu_memory": memory, "hours": hours, "fits": fits}
-    allowed = ["lora"] if settings.lora else list(_COSTS)
-    return {"method": next((method for method in allowed if methods[method]["fits"]), None), **methods}
+def _extrapolate(sizes: Sequence[float], losses: Sequence[float], size: float) -> Metric:
+    """Fit a line to the last points in log-log, as Lin et al. do. Past those points it never rises."""
+    x, y = np.log(sizes), np.log(losses)
+    is_fitted = x >= np.unique(x)[-_FITTED_SIZES:][0]
+    x, y = x[is_fitted], y[is_fitted]
+    centred = x - x.mean()
+    sum_of_squares = centred @ centred
+    slope = float(centred @ y / sum_of_squares)
+    degrees_of_freedom = len(x) - 2
+    residual_variance = np.square(y - y.mean() - slope * centred).sum() / max(1, degrees_of_freedom)
+
+    past_mean = math.log(size) - x.mean()
+    past_last = max(0.0, math.log(size) - x.max())
+    centre = y.mean() + slope * (past_mean - past_last) + min(slope, 0) * past_last
+    # The usual variance of a prediction, and more because the curve is not quite a line.
+    variance = residual_variance * (1 + 1 / len(x) + past_mean**2 / sum_of_squares)
+    variance += (_SLOPE_ERROR * slope * past_last) ** 2
+    quantile = 1.96 + 2.4 / max(0.5, degrees_of_freedom) ** 2  # for 95%, and wider for few points
+    half_width = quantile * math.sqrt(variance)
+    log_losses = (centre, centre - half_width, centre + half_width)
+    return Metric(*(math.exp(min(log_loss, _MAX_EXPONENT)) for log_loss in log_losses))
+
+
+def _estimate(cost: _Cost, params: float, tokens: float, budget: ComputeBudget) -> dict[str, Any]:
+    """Return the GB on each GPU, the hours, and whether both fit."""
+    memory = cost.bytes_per_param * params / budget.gpus / 2**30 + _OVERHEAD_GB
+    flops = cost.flops_per_param_and_token * params * tokens * budget.epochs
+    hours = flops / (budget.gpus * budget.tflops * 1e12) / 3600
+    fits = memory <= (budget.gpu_memory or math.inf) and hours <= (budget.hours or math.inf)
+    return {"gpu_memory": memory, "hours": hours, "fits": fits}

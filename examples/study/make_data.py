@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
-from stdlib_corpus import functions, spoiled
+from stdlib_corpus import functions, with_copies_and_junk
 
 # How each kind of problem is worded, and its solution.
 KINDS = {
@@ -32,26 +32,26 @@ def problem(kind: str, n: int) -> dict[str, str]:
 
 
 def blank(text: str) -> dict[str, str] | None:
-    """The last use of a name that the function has used before."""
+    """Make a cloze item, by masking the last word that the function has used before."""
     for match in reversed(list(re.finditer(r"(?<= )[a-z]{3,}\b", text))):
         if f" {match[0]}" in text[: match.start() - 1] and "__" not in text and "( " not in text:
             return {"text": text[: match.start()] + "[MASK]", "answer": match[0]}
     return None
 
 
-def naming(texts: list[str], chance: random.Random) -> list[dict[str, object]]:
-    """Which name does the function have?"""
-    names = [re.match(r"def (\w+)", text) for text in texts]
-    found = {match[1]: text for match, text in zip(names, texts, strict=True) if match and match[1][0] != "_"}
-    return [
-        {
-            "question": text.replace(name, "NAME")[:200] + "\n# What is NAME?",
-            "choices": choices,
-            "answer": name,
-        }
-        for name, text in found.items()
-        for choices in [sorted([name, *chance.sample(sorted(found.keys() - {name}), 3)])]
-    ]
+def naming_questions(texts: list[str], rng: random.Random) -> list[dict[str, object]]:
+    """Make a multiple-choice question for each public function: what is its name?"""
+    functions_by_name = {}
+    for text in texts:
+        match = re.match(r"def (\w+)", text)
+        if match and not match[1].startswith("_"):
+            functions_by_name[match[1]] = text
+    questions = []
+    for name, text in functions_by_name.items():
+        wrong_names = rng.sample(sorted(functions_by_name.keys() - {name}), 3)
+        question = text.replace(name, "NAME")[:200] + "\n# What is NAME?"
+        questions.append({"question": question, "choices": sorted([name, *wrong_names]), "answer": name})
+    return questions
 
 
 def write(name: str, rows: list) -> None:
@@ -60,12 +60,14 @@ def write(name: str, rows: list) -> None:
 
 
 if __name__ == "__main__":
-    texts, chance = functions(longest=450), random.Random(0)
+    texts = functions(longest=450)
+    rng = random.Random(0)
     held_out, clean = texts[:80], texts[80:240]
     write("held-out", [{"text": text} for text in held_out])
-    write("corpus", [{"text": text} for text in spoiled(clean)])
+    write("corpus", [{"text": text} for text in with_copies_and_junk(clean)])
     write("blanks", list(filter(None, map(blank, held_out + clean[-4:]))))  # the last four leak
-    write("naming", naming(held_out, chance))
-    chance.shuffle(problems := [problem(kind, n) for kind in KINDS for n in range(2, 42)])
+    write("naming", naming_questions(held_out, rng))
+    problems = [problem(kind, n) for kind in KINDS for n in range(2, 42)]
+    rng.shuffle(problems)
     write("problems", problems[:30])
-    write("task", [{"text": own["prompt"] + own["canonical_solution"] + "\n\n#"} for own in problems[30:]])
+    write("task", [{"text": row["prompt"] + row["canonical_solution"] + "\n\n#"} for row in problems[30:]])

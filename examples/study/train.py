@@ -34,12 +34,14 @@ def save(name: str) -> None:
     tokenizer.save_pretrained(f"checkpoints/{name}")
 
 
-for step in (1, 2):
-    train(read("data/kept.jsonl"), 8e-6 / step, 128)
-    save(f"epoch-{step}")
+for epoch in (1, 2):
+    train(read("data/kept.jsonl"), 8e-6 / epoch, 128)
+    save(f"epoch-{epoch}")
 train(2 * read("data/task.jsonl") + read("data/kept.jsonl")[:50], 2e-5, 64)  # some old text limits forgetting
 save("tuned")
 with torch.no_grad():
     for weight in model.parameters():
-        weight += 0.25 * weight.std() * torch.randn_like(weight) * (weight.dim() > 1)
+        noise = 0.25 * weight.std() * torch.randn_like(weight)
+        if weight.dim() > 1:  # not the norms and biases
+            weight += noise
 save("damaged")

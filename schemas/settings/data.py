@@ -29,35 +29,39 @@ from .shared import (
 )
 
 
-def _assignments(value: Any) -> Any:
-    """Take `E=1.7,alpha=0.34` for a mapping."""
+def _parse_assignments(value: Any) -> Any:
+    """Read `E=1.7,alpha=0.34` as a mapping."""
     if not isinstance(value, str):
         return value
-    if not all(len(pair) == 2 for pair in [part.split("=") for part in listed(value)]):
+    pairs = [part.split("=") for part in listed(value)]
+    if any(len(pair) != 2 for pair in pairs):
         raise ValueError("write NAME=VALUE,NAME=VALUE")
-    return dict(part.split("=") for part in listed(value))
+    return dict(pairs)
 
 
-def _share(value: Any) -> Any:
-    """Take `70%` and `1/64`."""
-    if isinstance(value, str) and (parts := re.fullmatch(r"([\d.]+) ?(?:%|/([1-9]\d*))", value)):
-        return float(parts[1]) / int(parts[2] or 100)
+def _parse_share(value: Any) -> Any:
+    """Read `70%` and `1/64` as numbers."""
+    if isinstance(value, str) and (match := re.fullmatch(r"([\d.]+) ?(?:%|/([1-9]\d*))", value)):
+        numerator, denominator = match.groups()
+        return float(numerator) / int(denominator or 100)
     return value
 
 
-def _commas(value: Any) -> Any:
-    """For names that may hold spaces."""
+def _split_on_commas(value: Any) -> Any:
+    """Unlike `listed`, this keeps the spaces within a name."""
     if isinstance(value, Path):
         return [value]
-    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return value
 
 
-Share = Annotated[float, BeforeValidator(_share), Field(gt=0, le=1)]
-Columns = Annotated[Sequence[str], BeforeValidator(_commas)]
+Share = Annotated[float, BeforeValidator(_parse_share), Field(gt=0, le=1)]
+Columns = Annotated[Sequence[str], BeforeValidator(_split_on_commas)]
 Table = Location | SkipValidation[Sequence[Mapping[str, Any]]]
 Step = Literal["perplexity", "el2n", "memorization", "random", "duplicates", "semdedup", "d4"]
 Steps = Annotated[Sequence[Step], BeforeValidator(listed), Field(min_length=1)]
-_STEPS = "perplexity, el2n, memorization, random, duplicates, semdedup or d4; or several in turn."
+_STEPS_HELP = "perplexity, el2n, memorization, random, duplicates, semdedup or d4; or several in turn."
 
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
@@ -67,7 +71,7 @@ class FitSettings:
     )
     target: Quantity | None = Field(default=None, description="Say how much data this loss needs.")
     min_gain: Share = Field(default=0.01, description="The least fall in loss that is worth twice the data.")
-    fix: Annotated[dict[str, NonNegativeFloat], BeforeValidator(_assignments)] = Field(
+    fix: Annotated[dict[str, NonNegativeFloat], BeforeValidator(_parse_assignments)] = Field(
         default_factory=dict, description="Coefficients to hold fixed, such as E=1.7,alpha=0.34."
     )
     huber: PositiveFloat = Field(
@@ -106,7 +110,7 @@ class PruneSettings(RankingSettings, CorpusSettings, ModelSettings):
         default="", kw_only=False, description="Scores or embeds the text. Not for duplicates or random."
     )
     corpus: Location = Field(default="", kw_only=False, description="A file, folder, pattern or URI.")
-    by: Steps = Field(default=("perplexity",), description=_STEPS)
+    by: Steps = Field(default=("perplexity",), description=_STEPS_HELP)
     keep: Share | None = Field(
         default=None, description="Share of the documents to keep. By default 0.5, or all but the copies."
     )
@@ -115,7 +119,8 @@ class PruneSettings(RankingSettings, CorpusSettings, ModelSettings):
     )
 
     @model_validator(mode="after")
-    def _corpus_alone(self) -> Self:
+    def _allow_corpus_without_model(self) -> Self:
+        """A single positional argument lands in `model`, but it is the corpus."""
         if not self.corpus:
             vars(self).update(corpus=self.model, model="")
         if not self.corpus or not (self.model or set(self.by) <= {"duplicates", "random"}):
@@ -165,7 +170,7 @@ class ScalingStudySettings(FitSettings, CorpusSettings, ProxySettings):
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
 class PruneStudySettings(RankingSettings, CorpusSettings, ProxySettings):
-    by: Steps = Field(default=("duplicates", "perplexity"), description=_STEPS)
+    by: Steps = Field(default=("duplicates", "perplexity"), description=_STEPS_HELP)
     shares: Annotated[
         Sequence[Annotated[Share, Field(lt=1)]], BeforeValidator(listed), Field(min_length=1)
     ] = Field(default=(0.2, 0.4, 0.6), description="Shares of the documents to drop. By default 0.2,0.4,0.6.")
@@ -180,7 +185,7 @@ class PruneStudySettings(RankingSettings, CorpusSettings, ProxySettings):
 
 @dataclass(config=CONFIG, frozen=True, kw_only=True)
 class SelectSettings(TrainingSettings):
-    candidates: Annotated[Sequence[Location], BeforeValidator(_commas)] = Field(
+    candidates: Annotated[Sequence[Location], BeforeValidator(_split_on_commas)] = Field(
         default=(), kw_only=False, description="Base models, or else one table as for --curves."
     )
     data: Location | None = Field(

@@ -26,10 +26,13 @@ TWO = "=SUM(1;2) 床前明月光，疑是地上霜。\n举头望明月，低头�
 ROWS = [{"id": "a", "text": ONE}, {"id": "b", "text": TWO}, {"id": "c", "text": ONE.upper() + " Yes."}]
 
 
+def trigrams(text):
+    bare = re.sub(r"\W", "", text)
+    return {bare[start : start + 3] for start in range(len(bare) - 2)}
+
+
 def jaccard(*texts):
-    one, other = (
-        {bare[at : at + 3] for at in range(len(bare) - 2)} for bare in (re.sub(r"\W", "", t) for t in texts)
-    )
+    one, other = (trigrams(text) for text in texts)
     return len(one & other) / len(one | other)
 
 
@@ -41,48 +44,52 @@ def test_the_tang_poems_copies_are_found_and_are_real(shared, options, threshold
     dropped = json.loads(done.stdout)["dropped"]
     assert dropped["exact copy"] == 193 and 0.99 * near <= dropped["near copy"] <= near
     lines = read_lines("all.jsonl")
-    for at, line in enumerate(lines):
+    for index, line in enumerate(lines):
         if not line["kept"]:
             original = lines[line["duplicate_of_row"]]
-            assert line["duplicate_of_row"] < at and line["duplicate_of"] == original["id"]
+            assert line["duplicate_of_row"] < index and line["duplicate_of"] == original["id"]
             assert jaccard(line["text"], original["text"]) >= threshold and original["kept"]
-    given_lines = path.read_text().splitlines()
+    input_lines = path.read_text().splitlines()
     assert Path("kept.jsonl").read_text().splitlines() == [
-        t for t, n in zip(given_lines, lines, strict=True) if n["kept"]
+        text for text, line in zip(input_lines, lines, strict=True) if line["kept"]
     ]
 
 
 @given(st.lists(st.text("ab 月光，\ud800", max_size=12), min_size=1, max_size=12), st.integers(1, 5))
 def test_batches_change_nothing_and_every_repeat_is_found(texts, size):
     whole = find_copies([texts], 0.5)
-    parts = find_copies([texts[at : at + size] for at in range(0, len(texts), size)], 0.5)
+    parts = find_copies([texts[start : start + size] for start in range(0, len(texts), size)], 0.5)
     assert whole.original.tolist() == parts.original.tolist()
-    assert whole.is_exact.tolist() == [text in texts[:at] for at, text in enumerate(texts)]
-    assert all(original < at for at, original in enumerate(whole.original))
+    assert whole.is_exact.tolist() == [text in texts[:index] for index, text in enumerate(texts)]
+    assert all(original < index for index, original in enumerate(whole.original))
 
 
 def test_long_unrelated_english_is_no_copy_and_a_flood_of_copies_is(shared):
     texts = [row["text"] for row in read_lines(shared / "text" / "c4_sample.jsonl")]
     flood = [f"{texts[0]} Visitor {number}." for number in range(3000)]
-    found = find_copies([texts + flood], 0.5).original
+    originals = find_copies([texts + flood], 0.5).original
     # Two of the pages are one template with different names.
-    assert found.tolist() == [90 if at == 106 else -1 for at in range(len(texts))] + [0] * len(flood)
+    assert originals.tolist() == [90 if index == 106 else -1 for index in range(len(texts))] + [0] * len(
+        flood
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("threshold", [0.5, 0.8])
 def test_a_text_goes_only_for_a_copy_that_stays_and_few_copies_stay(seed, threshold):
-    chance = random.Random(seed)
-    story = "".join(chr(0x4E00 + chance.randrange(3000)) for _ in range(1500))
-    texts = [story[start : start + 100] for start in chance.choices(range(1400), k=397)]
+    rng = random.Random(seed)
+    story = "".join(chr(0x4E00 + rng.randrange(3000)) for _ in range(1500))
+    texts = [story[start : start + 100] for start in rng.choices(range(1400), k=397)]
     if seed % 2:
         texts.sort(key=story.index)
-    found = find_copies([texts[:150], texts[150:]], threshold)
-    for text, original, similarity in zip(texts, found.original, found.similarity, strict=True):
+    copies = find_copies([texts[:150], texts[150:]], threshold)
+    for text, original, similarity in zip(texts, copies.original, copies.similarity, strict=True):
         if original >= 0:
-            assert found.original[original] < 0
+            assert copies.original[original] < 0
             assert similarity == pytest.approx(jaccard(text, texts[original])) and similarity >= threshold
-    kept = sorted((texts[at] for at in range(len(texts)) if found.original[at] < 0), key=story.index)
+    kept = sorted(
+        (texts[index] for index in range(len(texts)) if copies.original[index] < 0), key=story.index
+    )
     assert sum(jaccard(*pair) >= threshold for pair in pairwise(kept)) <= 1
 
 
@@ -106,7 +113,7 @@ def test_short_code_that_differs_in_a_symbol_is_no_copy(lines):
     "template",
     [
         "A farmer sold {} eggs in April, and half as many in May. How many eggs did she sell altogether in "
-        "these two months? Think step by step, and give the final number at the end of your reply.",
+        "these two months? Think step by step, and give the final number index the end of your reply.",
         "小明四月份卖出了{}个鸡蛋，五月份卖出的是四月份的一半。他这两个月一共卖出了多少个鸡蛋？请写出计算过程。",
     ],
 )
@@ -152,15 +159,16 @@ def test_kept_replaces_no_file_of_a_run_folder_or_a_model():
 
 def test_boilerplate_makes_no_copies_but_scattered_changes_do(shared):
     pages = [row["text"] for row in read_lines(shared / "text" / "c4_sample.jsonl")]
-    header, chance = max(pages, key=len)[:4000], random.Random(0)
-    own = [
+    header = max(pages, key=len)[:4000]
+    rng = random.Random(0)
+    passages = [
         " ".join(page.split()[:30]) for page in pages if len(page.split()) > 30 and page[:99] not in header
     ][:60]
-    texts = [f"{header[:3000]}\n{text}\n{header[3000:]}" for text in own]
-    found = find_copies([texts, [texts[40] + " Thanks.", texts[50], texts[40] + " Thanks."]], 0.8)
-    assert found.original.tolist() == [-1] * 60 + [40, 50, 40]
+    texts = [f"{header[:3000]}\n{text}\n{header[3000:]}" for text in passages]
+    copies = find_copies([texts, [texts[40] + " Thanks.", texts[50], texts[40] + " Thanks."]], 0.8)
+    assert copies.original.tolist() == [-1] * 60 + [40, 50, 40]
     changed = [
-        " ".join(f"typo{number}" if chance.random() < 0.01 else word for word in header.split())
+        " ".join(f"typo{number}" if rng.random() < 0.01 else word for word in header.split())
         for number in range(60)
     ]
     assert find_copies([[header, *changed]], 0.8).original.tolist() == [-1] + [0] * 60
@@ -185,10 +193,8 @@ def test_each_format_is_written_as_it_came():
         with open("a.csv", "w", encoding=encoding, newline="") as file:
             csv.writer(file, delimiter=";").writerows(cells)
         deduplicated("a.csv", "kept.csv", encoding=option)
-        assert (
-            Path("a.csv").read_bytes().startswith(kept := Path("kept.csv").read_bytes())
-            and b"Yes" not in kept
-        )
+        kept = Path("kept.csv").read_bytes()
+        assert Path("a.csv").read_bytes().startswith(kept) and b"Yes" not in kept
 
     book = Workbook()
     for row in cells:
@@ -232,25 +238,23 @@ def test_random_pruning_keeps_the_share_and_follows_the_seed():
         stagewise.prune("a.jsonl")
 
 
-def disguised(text, chance, others):
+def disguised(text, rng, others):
     """Other spacing and punctuation, and one character in 25 changed, dropped or doubled."""
     changed = (
-        chance.choice([chance.choice(others), "", char * 2]) if chance.random() < 0.04 else char
-        for char in text
+        rng.choice([rng.choice(others), "", char * 2]) if rng.random() < 0.04 else char for char in text
     )
     return "".join(
-        {"，": ", ", "。": ".\n", "、": "", " ": "  "}.get(char, char) + " " * (chance.random() < 0.1)
+        {"，": ", ", "。": ".\n", "、": "", " ": "  "}.get(char, char) + " " * (rng.random() < 0.1)
         for char in changed
     )
 
 
 @pytest.mark.parametrize("is_disguised", [False, True])
 def test_the_cmrc_passages_are_found_and_no_others(shared, is_disguised):
-    rows, chance = read_lines(shared / "text" / "zh_wiki_cmrc2018.jsonl"), random.Random(0)
+    rows = read_lines(shared / "text" / "zh_wiki_cmrc2018.jsonl")
+    rng = random.Random(0)
     if is_disguised:
-        rows = [
-            row | {"text": f"前言。{disguised(row['text'], chance, '的一是不了人我')}后记"} for row in rows
-        ]
+        rows = [row | {"text": f"前言。{disguised(row['text'], rng, '的一是不了人我')}后记"} for row in rows]
     benchmark = shared / "benchmarks" / "qa" / "cmrc2018_dev.json"
     lines = stagewise.overlap(write_lines("all.jsonl", rows), benchmark).to_arrow().to_pylist()
     assert all(line["leaked"] for line in lines)
@@ -266,25 +270,26 @@ def test_code_is_found_by_its_prompt_or_its_solution():
         "return len(string)",
     ]
     write_lines(
-        "code.jsonl", [{"id": at, "content": f"import os\n{text}\nprint(1)"} for at, text in enumerate(texts)]
+        "code.jsonl",
+        [{"id": index, "content": f"import os\n{text}\nprint(1)"} for index, text in enumerate(texts)],
     )
     lines = stagewise.overlap("code.jsonl", "humaneval").to_arrow().to_pylist()
-    found = {(line["item"], line["part"], line["document"]) for line in lines if line["leaked"]}
-    assert found == {("HumanEval/7", "prompt", "0"), ("HumanEval/1", "solution", "1")}
+    leaks = {(line["item"], line["part"], line["document"]) for line in lines if line["leaked"]}
+    assert leaks == {("HumanEval/7", "prompt", "0"), ("HumanEval/1", "solution", "1")}
 
 
 def test_questions_are_found_in_conversations_but_stock_phrases_are_not(shared):
-    asked = "Which of the following is true?"
+    question = "Which of the following is true?"
     items = [
-        {"question": asked, "choices": choices, "answer": "A"}
+        {"question": question, "choices": choices, "answer": "A"}
         for choices in (["Cats purr loudly", "Dogs fly south"], ["Water is wet", "Fire is cold"])
     ]
     write_lines("bench.jsonl", [*items, {"question": "1+1?", "answer": "2"}])
-    said = [
-        {"from": "human", "value": f"{asked}\nA. Water is wet\nB. Fire is cold"},
+    turns = [
+        {"from": "human", "value": f"{question}\nA. Water is wet\nB. Fire is cold"},
         {"from": "gpt", "value": "A"},
     ]
-    result = stagewise.overlap(write_lines("train.jsonl", [{"conversations": said}]), "bench.jsonl")
+    result = stagewise.overlap(write_lines("train.jsonl", [{"conversations": turns}]), "bench.jsonl")
     assert result.to_arrow()["leaked"].to_pylist() == [False, True, None]
     for name in ("mmlu", "arc", "gsm8k", "qa/NQ-open.dev.jsonl"):
         assert not stagewise.overlap(
@@ -293,27 +298,27 @@ def test_questions_are_found_in_conversations_but_stock_phrases_are_not(shared):
 
 
 @pytest.mark.parametrize(
-    "written",
+    "make_row",
     [
-        lambda asked, label, right: {"text": asked + right},
-        lambda asked, label, right: {"instruction": asked, "output": f"正确答案是 {label}：{right}。"},
-        lambda asked, label, right: {
-            "text": asked.replace("（）", right) if "（）" in asked else asked + right
+        lambda question, label, right: {"text": question + right},
+        lambda question, label, right: {"instruction": question, "output": f"正确答案是 {label}：{right}。"},
+        lambda question, label, right: {
+            "text": question.replace("（）", right) if "（）" in question else question + right
         },
-        lambda asked, label, right: {
-            "text": f"{asked}<|eot_id|><|start_header_id|>assistant<|end_header_id|>The answer is {right}"
+        lambda question, label, right: {
+            "text": f"{question}<|eot_id|><|start_header_id|>assistant<|end_header_id|>The answer is {right}"
         },
-        lambda asked, label, right: {
-            "instruction": asked + "请直接给出答案，并说明理由。",
+        lambda question, label, right: {
+            "instruction": question + "请直接给出答案，并说明理由。",
             "output": "这道题的正确答案是" + right,
         },
-        lambda asked, label, right: {"prompt": asked, "chosen": "不知道", "rejected": right},
+        lambda question, label, right: {"prompt": question, "chosen": "不知道", "rejected": right},
     ],
 )
-def test_short_exam_questions_are_found_with_their_right_answers(shared, written):
+def test_short_exam_questions_are_found_with_their_right_answers(shared, make_row):
     benchmark = shared / "named" / "cmmlu" / "agronomy"
     rows = [
-        written(row["Question"], row["Answer"], row[row["Answer"]])
+        make_row(row["Question"], row["Answer"], row[row["Answer"]])
         for row in read_lines(benchmark / "test.jsonl")
     ]
     leaked = stagewise.overlap(write_lines("train.jsonl", rows[:120]), benchmark).to_arrow()["leaked"]
@@ -321,16 +326,16 @@ def test_short_exam_questions_are_found_with_their_right_answers(shared, written
 
 
 @pytest.mark.parametrize(
-    "written",
+    "make_row",
     [
         lambda row: row,
         lambda row: {"question": row["Question"], "choices": [row[label] for label in "ABCD"], "answer": 0},
         lambda row: {"问题": row["Question"], "答案": "A"} | {f"选项{label}": row[label] for label in "ABCD"},
     ],
 )
-def test_exam_questions_are_found_with_their_choices_in_other_fields(shared, written):
+def test_exam_questions_are_found_with_their_choices_in_other_fields(shared, make_row):
     benchmark = shared / "named" / "cmmlu" / "agronomy"
-    rows = list(map(written, read_lines(benchmark / "test.jsonl")))
+    rows = list(map(make_row, read_lines(benchmark / "test.jsonl")))
     leaked = stagewise.overlap(write_lines("train.jsonl", rows[:120]), benchmark).to_arrow()["leaked"]
     assert leaked.to_pylist() == [True] * 120 + [False] * 49
 
@@ -346,8 +351,8 @@ def test_stock_questions_and_stock_answers_are_no_leak(shared):
         ("下列说法正确的是", "光在真空中沿直线传播", "声音能在真空中传播"),
         ("猪妊娠期平均为", "114天", "285天"),
     ]
-    write_lines("bench.jsonl", [{"question": own[0], "choices": own[1:], "answer": "A"} for own in items])
-    texts = [f"{asked}\nA. Owls hunt\nB. {right}" for asked, right, _ in items[:3]]
+    write_lines("bench.jsonl", [{"question": item[0], "choices": item[1:], "answer": "A"} for item in items])
+    texts = [f"{question}\nA. Owls hunt\nB. {right}" for question, right, _ in items[:3]]
     texts += ["下列说法正确的是：水在零度结冰", "猪妊娠期平均为多少，书上没有写。"]
     result = stagewise.overlap(write_lines("a.jsonl", [{"text": text} for text in texts]), "bench.jsonl")
     assert result.details["leaked"] == 0 and result.details["unchecked"] == 0

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+from itertools import cycle
 
 import pytest
 from support import read_lines, write_lines
@@ -14,16 +15,18 @@ from stagewise.schemas.rows import Row
 
 
 def prose(seed, words):
-    chance = random.Random(seed)
-    return " ".join("".join(chance.choices("abcdefghijklmnop", k=5)) for _ in range(words)) + "."
+    rng = random.Random(seed)
+    return " ".join("".join(rng.choices("abcdefghijklmnop", k=5)) for _ in range(words)) + "."
 
 
 LONG, OTHER = prose(0, 400), prose(1, 400)
 
 
-def chat(*said, system=None):
-    turns = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(said)]
-    return {"messages": [{"role": "system", "content": system}, *turns] if system else turns}
+def chat(*contents, system=None):
+    turns = [{"role": role, "content": text} for role, text in zip(cycle(["user", "assistant"]), contents)]
+    if system:
+        turns.insert(0, {"role": "system", "content": system})
+    return {"messages": turns}
 
 
 def originals(rows, **options):
@@ -47,27 +50,37 @@ def test_published_sets_lose_only_their_copies(shared, name, dropped):
 
 
 LAYOUTS = {
-    "alpaca": lambda given, asked, said: {"instruction": asked, "input": given, "output": said},
-    "system": lambda given, asked, said: chat(asked, said, system=given),
-    "one line": lambda given, asked, said: chat(given + asked, "是"),
-    "between": lambda given, asked, said: chat(f"{given}\n{asked}\n{given[::-1]}", "是"),
-    "history": lambda given, asked, said: chat(given, given[::-1], asked, said),
-    "passage": lambda given, asked, said: {"text": given, "question": asked, "answer": said},
-    "unanswered": lambda given, asked, said: {"text": given, "question": asked},
-    "other field": lambda given, asked, said: {
-        "instruction": given,
-        "claim": "请判断正误：" + asked,
+    "alpaca": lambda context, question, reply: {"instruction": question, "input": context, "output": reply},
+    "system": lambda context, question, reply: chat(question, reply, system=context),
+    "one line": lambda context, question, reply: chat(context + question, "是"),
+    "between": lambda context, question, reply: chat(f"{context}\n{question}\n{context[::-1]}", "是"),
+    "history": lambda context, question, reply: chat(context, context[::-1], question, reply),
+    "passage": lambda context, question, reply: {"text": context, "question": question, "answer": reply},
+    "unanswered": lambda context, question, reply: {"text": context, "question": question},
+    "other field": lambda context, question, reply: {
+        "instruction": context,
+        "claim": "请判断正误：" + question,
         "output": "是",
     },
-    "pair": lambda given, asked, said: {"prompt": given + asked, "chosen": said, "rejected": given},
-    "chatml": lambda given, asked, said: {
-        "text": f"<|im_start|>system\n{given}<|im_start|>user\n{asked}<|im_start|>assistant\n{said}"
+    "pair": lambda context, question, reply: {
+        "prompt": context + question,
+        "chosen": reply,
+        "rejected": context,
     },
-    "deepseek": lambda given, asked, said: {"text": f"{given}<｜User｜>{asked}<｜Assistant｜>{said}"},
-    "command": lambda given, asked, said: {"text": f"{given}<|USER_TOKEN|>{asked}<|CHATBOT_TOKEN|>{said}"},
-    "harmony": lambda given, asked, said: {"text": f"{given}<|start|>user{asked}<|start|>assistant{said}"},
-    "text pair": lambda given, asked, said: {"text": given, "text_pair": asked, "label": 0},
-    "written": lambda given, asked, said: {"text": f"{given}\n问题：{asked}\n答案：{said}"},
+    "chatml": lambda context, question, reply: {
+        "text": f"<|im_start|>system\n{context}<|im_start|>user\n{question}<|im_start|>assistant\n{reply}"
+    },
+    "deepseek": lambda context, question, reply: {
+        "text": f"{context}<｜User｜>{question}<｜Assistant｜>{reply}"
+    },
+    "command": lambda context, question, reply: {
+        "text": f"{context}<|USER_TOKEN|>{question}<|CHATBOT_TOKEN|>{reply}"
+    },
+    "harmony": lambda context, question, reply: {
+        "text": f"{context}<|start|>user{question}<|start|>assistant{reply}"
+    },
+    "text pair": lambda context, question, reply: {"text": context, "text_pair": question, "label": 0},
+    "written": lambda context, question, reply: {"text": f"{context}\n问题：{question}\n答案：{reply}"},
 }
 
 
@@ -75,14 +88,14 @@ LAYOUTS = {
 def test_questions_that_share_a_passage_stay_and_their_copies_go(shared, layout):
     articles = json.loads((shared / "benchmarks" / "qa" / "cmrc2018_dev.json").read_text())["data"]
     examples = [
-        (paragraph["context"], own["question"], own["answers"][0]["text"])
+        (paragraph["context"], item["question"], item["answers"][0]["text"])
         for article in articles
         for paragraph in article["paragraphs"]
-        for own in paragraph["qas"]
+        for item in paragraph["qas"]
     ]
-    copies = [(given, asked.replace("？", "?") + " ", said) for given, asked, said in examples]
-    found = originals([LAYOUTS[layout](*example) for example in examples + copies])
-    assert found == [None] * 152 + list(range(152))
+    copies = [(context, question.replace("？", "?") + " ", reply) for context, question, reply in examples]
+    rows = [LAYOUTS[layout](*example) for example in examples + copies]
+    assert originals(rows) == [None] * 152 + list(range(152))
 
 
 @pytest.mark.parametrize(
@@ -96,9 +109,10 @@ def test_a_text_with_another_label_or_result_is_another_example(field, values):
 
 def test_one_long_system_prompt_hides_neither_distinct_rows_nor_copies(shared):
     rows = read_lines(shared / "sft" / "v1_sft_demo.jsonl")
-    said = [[turn["content"][0]["value"] for turn in row["messages"]] for row in rows]
-    said += [[f" {text.upper()}" for text in own] for own in said]
-    assert originals([chat(*own, system=LONG) for own in said]) == [None] * 200 + list(range(200))
+    dialogues = [[turn["content"][0]["value"] for turn in row["messages"]] for row in rows]
+    dialogues += [[f" {text.upper()}" for text in dialogue] for dialogue in dialogues]
+    rows = [chat(*dialogue, system=LONG) for dialogue in dialogues]
+    assert originals(rows) == [None] * 200 + list(range(200))
 
 
 def test_one_word_in_the_middle_of_a_template_tells_rows_apart():
@@ -107,19 +121,19 @@ def test_one_word_in_the_middle_of_a_template_tells_rows_apart():
     assert originals(rows) == [None] * 50 + [30]
 
 
-def calling(city, number):
+def tool_call(city, number):
     call = {"id": f"call{number}", "function": {"name": "weather", "arguments": json.dumps({"city": city})}}
     turns = [{"role": "user", "content": LONG}, {"role": "assistant", "content": None, "tool_calls": [call]}]
     return {"messages": turns, "tools": OTHER}
 
 
-def seeing(url):
+def image_question(url):
     return chat(
         [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "What?"}], "A cat"
     )
 
 
-def preferring(chosen, rejected):
+def preference_pair(chosen, rejected):
     replies = {"chosen": {"from": "gpt", "value": chosen}, "rejected": {"from": "gpt", "value": rejected}}
     return {"conversations": [{"from": "human", "value": LONG}]} | replies
 
@@ -134,23 +148,26 @@ def preferring(chosen, rejected):
         [chat(f"{LONG} Is a {sign} b? {OTHER}", "Yes") for sign in "<>"],
         [chat("Write it", f"{LONG}\n```\nprint({name}(xs))\n```") for name in ("max", "min")],
         [chat("Write it", f"def f(a, b):\n    # {LONG}\n    return a {word} b") for word in ("and", "or")],
-        [chat("Slice it", said) for said in ("x[1:]", "x[:1]")],
-        [chat("Solve it", said) for said in ("(a + b) * c", "a + b * c")],
-        [chat("Solve it", said) for said in ("-1.5", "1.5")],
-        [chat("React", said) for said in ("Oh 😀", "Oh 😢")],
+        [chat("Slice it", reply) for reply in ("x[1:]", "x[:1]")],
+        [chat("Solve it", reply) for reply in ("(a + b) * c", "a + b * c")],
+        [chat("Solve it", reply) for reply in ("-1.5", "1.5")],
+        [chat("React", reply) for reply in ("Oh 😀", "Oh 😢")],
         [chat(f"{LONG} Is he {word} than her?", "Yes") for word in ("older", "taller")],
-        [chat(asked, LONG) for asked in ("Who are you?", "What can you do?")],
-        [chat("Tell a story", said, system=LONG) for said in (prose(2, 60), prose(3, 60))],
+        [chat(question, LONG) for question in ("Who are you?", "What can you do?")],
+        [chat("Tell a story", reply, system=LONG) for reply in (prose(2, 60), prose(3, 60))],
         [chat("Hi", LONG), chat("Hi", LONG, "Thanks", "Welcome")],
         [chat("Hi", LONG) | {"label": label} for label in (True, False)],
         [chat("<image>What?", "A cat") | {"images": [name]} for name in ("1.png", "2.png")],
-        [seeing("1.png"), seeing("2.png")],
-        [calling("北京", 1), calling("上海", 1)],
-        [preferring("Yes", "No"), preferring("No", "Yes")],
-        [preferring(OTHER, "No"), preferring(OTHER, "Never")],
-        [{"chosen": f"\n\nHuman: {LONG}\n\nAssistant: {said}", "rejected": "No"} for said in ("Yes", "So")],
-        [{"question": "Which is true?", "choices": [own, "No"], "answer": "A"} for own in ("Up", "Down")],
-        [{"instruction": "Answer", "question": asked, "answer": "Yes"} for asked in ("Up?", "Down?")],
+        [image_question("1.png"), image_question("2.png")],
+        [tool_call("北京", 1), tool_call("上海", 1)],
+        [preference_pair("Yes", "No"), preference_pair("No", "Yes")],
+        [preference_pair(OTHER, "No"), preference_pair(OTHER, "Never")],
+        [{"chosen": f"\n\nHuman: {LONG}\n\nAssistant: {reply}", "rejected": "No"} for reply in ("Yes", "So")],
+        [
+            {"question": "Which is true?", "choices": [choice, "No"], "answer": "A"}
+            for choice in ("Up", "Down")
+        ],
+        [{"instruction": "Answer", "question": question, "answer": "Yes"} for question in ("Up?", "Down?")],
         [{"text": "Find the area.", "code": f"return {code}"} for code in ("a * a", "pi * r * r")],
         [{"text": f"{text} Who? He.", "question": "Who?", "answer": "He"} for text in (LONG, OTHER)],
         [{"text": "", "content": text} for text in (LONG, OTHER)],
@@ -179,7 +196,7 @@ def test_examples_that_differ_where_it_matters_both_stay(pair, threshold):
         ],
         [chat("Go", "Gone"), chat([{"type": "text", "value": "Go"}], ["Gone"])],
         [{"input": "Go", "output": LONG, "text": f"{start} Go {LONG}"} for start in ("A task:", "Do this:")],
-        [calling("北京", 1), calling("北京", 2)],
+        [tool_call("北京", 1), tool_call("北京", 2)],
     ],
 )
 def test_examples_that_differ_only_in_passing_are_copies(pair):

@@ -14,12 +14,11 @@ from support import ADD, ROOT, cli, write_lines
 import stagewise
 from stagewise import InputError
 from stagewise.commands.sweep.planning import read_plan
-from stagewise.models.local.engines.choice import tensor_parallel_size
 from stagewise.schemas.plan_schema import schema
 from stagewise.schemas.settings.sweeps import SweepSettings
 
 
-def jobs(text, path="plan.yaml"):
+def read_jobs(text, path="plan.yaml"):
     Path(path).write_text(text)
     return read_plan(SweepSettings(plan=path)).jobs
 
@@ -27,7 +26,7 @@ def jobs(text, path="plan.yaml"):
 def test_models_and_grids_multiply_and_paths_follow_the_plan():
     for step in (9, 10, 100):
         os.makedirs(f"work/saved/step-{step}")
-    found = jobs(
+    jobs = read_jobs(
         """\ufeffDType: float32\r
 models:
   - saved/step-*
@@ -40,29 +39,27 @@ evaluations:
         "work/plan.yaml",
     )
     models = ["saved/step-9", "saved/step-10", "saved/step-100", "org/big@010", "org/big@main", "org/small"]
-    assert [job.model.name for job in found[::3]] == [
+    assert [job.model.name for job in jobs[::3]] == [
         *models,
         "org/small+saved/step-10",
         "org/small+saved/step-100",
     ]
     names = ["code humaneval temperature=0.2", "code humaneval temperature=0.8", "perplexity held out"]
-    assert [job.evaluation for job in found[:3]] == names
-    assert (found[1].settings.k, found[1].settings.dtype, found[9].settings.gpus_per_replica) == (
-        [1, 5],
-        "float32",
-        2,
-    )
-    assert (found[2].settings.model, found[2].settings.corpus) == ("work/saved/step-9", "work/held out.txt")
+    assert [job.evaluation for job in jobs[:3]] == names
+    assert jobs[1].settings.k == [1, 5]
+    assert jobs[1].settings.dtype == "float32"
+    assert jobs[9].settings.gpus_per_replica == 2
+    assert (jobs[2].settings.model, jobs[2].settings.corpus) == ("work/saved/step-9", "work/held out.txt")
 
 
 def test_a_stages_evaluations_reach_back_one_model_and_on_to_the_end():
-    found = jobs("""
+    jobs = read_jobs("""
 stages:
   base: {models: [a, b]}
   pretrained: {models: [p1, p2], evaluations: [bench: skills.csv]}
   fine-tuned: {models: f, evaluations: [bench: task.csv]}
 """)
-    shots = {job.name: job.settings.shots for job in found}
+    shots = {job.name: job.settings.shots for job in jobs}
     assert shots == {f"{m}: bench skills": 5 for m in ("a", "b", "p1", "p2", "f")} | {
         "p2: bench task": 1,
         "f: bench task": 1,
@@ -96,7 +93,7 @@ stages:
 )
 def test_a_wrong_plan_is_refused_with_its_line(text, cause):
     with pytest.raises(InputError, match=cause):
-        jobs(text)
+        read_jobs(text)
 
 
 @pytest.mark.parametrize(
@@ -109,17 +106,17 @@ def test_a_credential_is_refused_and_not_repeated(line):
     assert done.returncode == 2 and "credential" in done.stderr and "hunter2" not in done.stderr
 
 
+@pytest.mark.model
 def test_a_dry_run_counts_the_work_and_writes_nothing(tiny_model):
     write_lines("problems.jsonl", [ADD])
     Path("text.txt").write_text("word " * 80)
-    jobs(
+    read_jobs(
         f"models: {tiny_model}\nevaluations: [code: "
         f"{{benchmark: problems.jsonl, n: 3, max_new_tokens: 7}}, perplexity: text.txt]"
     )
-    found = stagewise.run("plan.yaml", dry_run=True).details
-    assert [(job["tasks"], job["tokens"]) for job in found["jobs"]] == [(3, 21), (1, 100)] and found[
-        "tokens"
-    ] == 121
+    details = stagewise.run("plan.yaml", dry_run=True).details
+    assert [(job["tasks"], job["tokens"]) for job in details["jobs"]] == [(3, 21), (1, 100)]
+    assert details["tokens"] == 121
     Path("problems.jsonl").write_text("{")
     with pytest.raises(InputError, match="not valid JSON"):
         stagewise.run("plan.yaml")
@@ -140,9 +137,9 @@ def test_the_cluster_files_are_valid():
     jsonschema.validate(
         config, json.loads(Path(ray.__file__).with_name("autoscaler").joinpath("ray-schema.json").read_text())
     )
-    kinds = config["available_node_types"]
-    assert config["max_workers"] == sum(own.get("max_workers", 0) for own in kinds.values())
-    assert kinds["gpu"]["min_workers"] == 0 and ray.__version__ in config["docker"]["image"]
+    node_types = config["available_node_types"]
+    assert config["max_workers"] == sum(node_type.get("max_workers", 0) for node_type in node_types.values())
+    assert node_types["gpu"]["min_workers"] == 0 and ray.__version__ in config["docker"]["image"]
     assert config["auth_mode"] == "token" and "--env RAY_AUTH_MODE=token" in config["docker"]["run_options"]
     assert (
         yaml.safe_load((ROOT / "examples" / "kuberay.yaml").read_text())["spec"]["rayVersion"]
@@ -151,5 +148,8 @@ def test_the_cluster_files_are_valid():
     subprocess.run(["bash", "-n", ROOT / "examples" / "slurm.sh"], check=True)
 
 
+@pytest.mark.model
 def test_a_large_model_gets_enough_gpus():
+    from stagewise.models.local.engines.choice import tensor_parallel_size
+
     assert [tensor_parallel_size(2 * size * 10**9, 80 << 30) for size in (1, 32, 34, 70)] == [1, 1, 2, 4]

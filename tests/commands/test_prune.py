@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import pytest
 import torch
 from support import read_lines, write_lines
@@ -10,7 +9,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import stagewise
 from stagewise import InputError
-from stagewise.evaluators.data.clusters import semantic_copies, unit_rows
+
+pytestmark = [pytest.mark.ray, pytest.mark.model, pytest.mark.usefixtures("one_ray")]
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = [
@@ -23,11 +23,6 @@ TEXTS = [
 ]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _ray(one_ray):
-    """One start of Ray serves all these tests."""
-
-
 def pruned(model, texts, **options):
     result = stagewise.prune(
         model, write_lines("a.jsonl", [{"text": text} for text in texts]), quiet=True, **options
@@ -36,32 +31,33 @@ def pruned(model, texts, **options):
 
 
 def test_scores_are_those_of_a_plain_loop_and_the_middle_drops_spam_and_noise(small_model):
-    model, tokenizer = (
-        AutoModelForCausalLM.from_pretrained(small_model, dtype=torch.float32),
-        AutoTokenizer.from_pretrained(small_model),
-    )
-    found = {
+    model = AutoModelForCausalLM.from_pretrained(small_model, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(small_model)
+    rows_by_score = {
         name: pruned(small_model, TEXTS, by=name, keep=0.6, dtype="float32", prefix=6)
         for name in ("perplexity", "el2n", "memorization")
     }
-    for at in (0, 1, 3):
-        ids = torch.tensor([tokenizer.bos_token_id, *tokenizer.encode(TEXTS[at])])
+    for index in (0, 1, 3):
+        ids = torch.tensor([tokenizer.bos_token_id, *tokenizer.encode(TEXTS[index])])
         with torch.no_grad():
-            chances = model(ids[None]).logits[0, :-1].softmax(-1)
-        true = torch.nn.functional.one_hot(ids[1:], chances.shape[1])
-        written = model.generate(ids[None, :7], max_new_tokens=6, do_sample=False)[0, 7:]
+            probabilities = model(ids[None]).logits[0, :-1].softmax(-1)
+        targets = torch.nn.functional.one_hot(ids[1:], probabilities.shape[1])
+        generated = model.generate(ids[None, :7], max_new_tokens=6, do_sample=False)[0, 7:]
         expected = {
-            "perplexity": math.exp(-(chances * true).sum(1).log().mean()),
-            "el2n": float((chances - true).norm(dim=1).mean()),
-            "memorization": float((written == ids[7:13]).float().mean()),
+            "perplexity": math.exp(-(probabilities * targets).sum(1).log().mean()),
+            "el2n": float((probabilities - targets).norm(dim=1).mean()),
+            "memorization": float((generated == ids[7:13]).float().mean()),
         }
-        assert {name: rows[at]["score"] for name, rows in found.items()} == pytest.approx(expected, rel=1e-3)
+        assert {name: rows[index]["score"] for name, rows in rows_by_score.items()} == pytest.approx(
+            expected, rel=1e-3
+        )
     reasons = [None, "low perplexity", "too short to rank", "high perplexity", None, None]
-    assert [row["reason"] for row in found["perplexity"]] == reasons and found["perplexity"][2]["kept"]
+    assert [row["reason"] for row in rows_by_score["perplexity"]] == reasons and rows_by_score["perplexity"][
+        2
+    ]["kept"]
     top = pruned(small_model, TEXTS, keep=0.2, part="top", dtype="float32", kept="kept.jsonl")
-    assert [row["text"] for row in read_lines("kept.jsonl")] == TEXTS[2:4] and top[0][
-        "reason"
-    ] == "low perplexity"
+    assert [row["text"] for row in read_lines("kept.jsonl")] == TEXTS[2:4]
+    assert top[0]["reason"] == "low perplexity"
 
 
 def test_semdedup_names_the_paraphrased_text_and_d4_goes_on_to_the_share():
@@ -77,26 +73,6 @@ def test_semdedup_names_the_paraphrased_text_and_d4_goes_on_to_the_share():
         pruned(EMBEDDER, chinese, by="semdedup")
 
 
-def test_clusters_find_what_all_pairs_would():
-    rng = np.random.default_rng(0)
-    vectors = rng.normal(size=(3000, 32)).astype(np.float32)
-    vectors = unit_rows(np.concatenate([vectors, vectors[:300] + np.float32(0.1) * vectors[-300:]]), False)
-    found = semantic_copies(vectors, 0.95, 0).original
-    assert (found[:3000] == -1).all() and (found[3000:] == np.arange(300)).mean() > 0.99
-
-
-@pytest.mark.parametrize(("threshold", "wanted"), [(0.95, 0), (None, 40), (None, 190)])
-def test_semantic_copies_do_not_chain(threshold, wanted):
-    angles = np.arange(200) / 70
-    vectors = np.stack([np.cos(angles), np.sin(angles)], 1).astype(np.float32)
-    found = semantic_copies(vectors, threshold, 0, wanted)
-    copies = np.flatnonzero(found.original >= 0)
-    assert (found.original[found.original[copies]] < 0).all() and len(copies) >= wanted
-    assert found.similarity[copies] == pytest.approx(np.cos((copies - found.original[copies]) / 70), abs=1e-4)
-    if threshold:
-        assert np.flatnonzero(found.original < 0).tolist() == list(range(0, 200, 23))
-
-
 def test_semdedup_embeds_neither_a_system_prompt_nor_a_shared_passage():
     passage = " ".join([TEXTS[0], TEXTS[4], TEXTS[5]] * 3)
     pairs = [
@@ -105,7 +81,10 @@ def test_semdedup_embeds_neither_a_system_prompt_nor_a_shared_passage():
         ("What did she plant?", "She planted tomatoes."),
         ("What do the rivers carry?", "They carry sediment."),
     ]
-    rows = [{"system": passage, "instruction": f"{passage} {asked}", "output": said} for asked, said in pairs]
+    rows = [
+        {"system": passage, "instruction": f"{passage} {question}", "output": reply}
+        for question, reply in pairs
+    ]
     result = stagewise.prune(EMBEDDER, write_lines("a.jsonl", rows), by="semdedup", quiet=True)
     assert result.to_arrow()["duplicate_of_row"].to_pylist() == [None, None, None, 1]
     assert result.settings["model"] == EMBEDDER

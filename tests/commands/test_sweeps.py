@@ -17,6 +17,8 @@ from support import ADD, STAGEWISE, cli, saved_rows, wait_until, write_lines, wr
 import stagewise
 from stagewise.cluster.startup import staying_local
 
+EXACT_COLUMNS = ("task_id", "sample", "completion", "passed", "text_key", "item_key", "correct")
+
 
 def tables(out):
     jobs = stagewise.status(out).details["jobs"]
@@ -26,18 +28,16 @@ def tables(out):
 def assert_same(one, other):
     assert one.keys() == other.keys()
     for name, table in one.items():
-        own = [
-            column
-            for column in ("task_id", "sample", "completion", "passed", "text_key", "item_key", "correct")
-            if column in table
-        ]
-        assert table[own].equals(other[name][own])
+        columns = [column for column in EXACT_COLUMNS if column in table]
+        assert table[columns].equals(other[name][columns])
         for column in {"loglikelihood", "loglikelihoods"} & set(table):
             assert list(table[column].explode()) == pytest.approx(
                 list(other[name][column].explode()), rel=1e-4
             )
 
 
+@pytest.mark.ray
+@pytest.mark.model
 def test_a_sweep_survives_a_replica_a_node_and_its_driver_and_resumes_at_another_size(save_tiny_model):
     write_sweep([save_tiny_model(f"model-{seed}", seed) for seed in (1, 2)], n=300)
     assert stagewise.run("plan.yaml", out="calm", quiet=True).exit_status == 0
@@ -47,7 +47,7 @@ def test_a_sweep_survives_a_replica_a_node_and_its_driver_and_resumes_at_another
             workers = [nodes.add_node(num_cpus=1, num_gpus=1) for _ in range(2)]
             command = [STAGEWISE, "run", "plan.yaml", "--out", "rough", "--address", nodes.address]
 
-            def go_on():
+            def wait_for_more_samples():
                 before = len(saved_rows("rough/samples"))
                 wait_until(
                     lambda: driver.poll() is not None or len(saved_rows("rough/samples")) > before, 240
@@ -55,12 +55,13 @@ def test_a_sweep_survives_a_replica_a_node_and_its_driver_and_resumes_at_another
                 assert driver.poll() is None
 
             with subprocess.Popen(command) as driver:
-                go_on()
-                hosts = [own for own in psutil.Process().children(True) if own.name().startswith("ray::Host")]
+                wait_for_more_samples()
+                children = psutil.Process().children(True)
+                hosts = [child for child in children if child.name().startswith("ray::Host")]
                 max(hosts, key=lambda host: host.cpu_times().user).send_signal(signal.SIGKILL)
                 nodes.remove_node(workers[0], allow_graceful=False)
-                go_on()
-                go_on()
+                wait_for_more_samples()
+                wait_for_more_samples()
                 assert "running" in stagewise.status("rough").details["states"]
                 driver.kill()
             kept = len(saved_rows("rough/samples"))
@@ -80,6 +81,8 @@ def test_a_sweep_survives_a_replica_a_node_and_its_driver_and_resumes_at_another
     )
 
 
+@pytest.mark.ray
+@pytest.mark.model
 def test_adapters_share_their_bases_replicas_and_score_as_if_merged(engine, tiny_model, save_adapter):
     for seed in (1, 2):
         save_adapter(f"adapter-{seed}", seed).merge_and_unload().save_pretrained(
@@ -103,16 +106,19 @@ def test_adapters_share_their_bases_replicas_and_score_as_if_merged(engine, tiny
         .to_pylist()
     )
     base, first, second = (
-        list(runs[1][f"base{own}: perplexity texts"]["loglikelihood"])
-        for own in ("", "+adapter-1", "+adapter-2")
+        list(runs[1][f"base{suffix}: perplexity texts"]["loglikelihood"])
+        for suffix in ("", "+adapter-1", "+adapter-2")
     )
     assert second == pytest.approx(merged, rel=1e-4) and base != pytest.approx(second, rel=1e-3) != first
     written = [
-        runs[1][f"base{own}: code problems"]["completion"][0] for own in ("", "+adapter-1", "+adapter-2")
+        runs[1][f"base{suffix}: code problems"]["completion"][0]
+        for suffix in ("", "+adapter-1", "+adapter-2")
     ]
     assert len(set(written)) == 3
 
 
+@pytest.mark.ray
+@pytest.mark.model
 def test_broken_checkpoints_fail_alone_and_two_drivers_can_share_a_folder(save_tiny_model):
     good, cut = (save_tiny_model(name) for name in ("good", "cut"))
     os.truncate(f"{cut}/model.safetensors", 1000)
@@ -128,17 +134,9 @@ def test_broken_checkpoints_fail_alone_and_two_drivers_can_share_a_folder(save_t
     assert one["groups"]["good: code problems"] == other["groups"]["good: code problems"]
     shown = cli("status", "stagewise-runs/plan")
     assert shown.returncode == 0 and "FAILED cut: bench questions: Cannot load the model" in shown.stdout
-    assert (
-        len(
-            stagewise.code(
-                good,
-                **json.loads(Path("plan.yaml").read_text())["evaluations"][0]["code"],
-                dtype="float32",
-                out="stagewise-runs/plan",
-            ).to_arrow()
-        )
-        == 4
-    )
+    options = json.loads(Path("plan.yaml").read_text())["evaluations"][0]["code"]
+    result = stagewise.code(good, **options, dtype="float32", out="stagewise-runs/plan")
+    assert len(result.to_arrow()) == 4
 
 
 def test_a_full_disk_is_a_clear_error_and_the_folder_resumes():

@@ -15,7 +15,7 @@ from support import cli, read_lines
 
 import stagewise
 from stagewise import InputError
-from stagewise.evaluators.scaling.fitting import Family
+from stagewise.evaluators.scaling.fitting import Fitter
 from stagewise.evaluators.scaling.laws import LAWS, Sizes
 from stagewise.schemas.numbers import quantity, read_numbers, short
 from stagewise.schemas.rows import Row
@@ -35,10 +35,10 @@ def epoch(shared):
 @pytest.fixture(scope="module")
 def lin(shared):
     rows = [row for row in table(shared, "lin_finetune") if row["examples"] != "0"]
-    return [list(own) for _, own in groupby(rows, lambda row: (row["task"], row["model"]))]
+    return [list(group) for _, group in groupby(rows, lambda row: (row["task"], row["model"]))]
 
 
-def held_and_widths(result, rows):
+def coverage_width_and_error(result, rows):
     lines = result.to_arrow().to_pylist()
     pairs = [(line, float(row["loss"])) for line, row in zip(lines, rows, strict=True)]
     return (
@@ -55,16 +55,16 @@ def curve(law, sizes=None, noise=0.0, seed=0, unit="tokens"):
 
 
 def test_epochs_published_fit_and_errors(epoch):
-    found = stagewise.scaling(epoch, resamples=4000, budget="5.76e23").details
+    details = stagewise.scaling(epoch, resamples=4000, budget="5.76e23").details
     published = {"E": 1.8172, "A": 477.8, "B": 2143.9, "alpha": 0.3473, "beta": 0.3672}
-    assert found["fit"] == pytest.approx(published, rel=5e-4)
-    assert found["standard_errors"]["alpha"] == pytest.approx(0.0154, rel=0.08)
-    assert found["standard_errors"]["beta"] == pytest.approx(0.0206, rel=0.08)
-    assert (found["law"], found["verdict"]) == ("chinchilla", "more_data_helps")
-    _, a, b, alpha, beta = found["fit"].values()
+    assert details["fit"] == pytest.approx(published, rel=5e-4)
+    assert details["standard_errors"]["alpha"] == pytest.approx(0.0154, rel=0.08)
+    assert details["standard_errors"]["beta"] == pytest.approx(0.0206, rel=0.08)
+    assert (details["law"], details["verdict"]) == ("chinchilla", "more_data_helps")
+    _, a, b, alpha, beta = details["fit"].values()
     best = (alpha * a / beta / b) ** (1 / (alpha + beta)) * (5.76e23 / 6) ** (beta / (alpha + beta))
-    assert found["optimal"]["params"] == pytest.approx(best, rel=1e-4)
-    assert 6 * found["optimal"]["params"] * found["optimal"]["tokens"] == pytest.approx(5.76e23)
+    assert details["optimal"]["params"] == pytest.approx(best, rel=1e-4)
+    assert 6 * details["optimal"]["params"] * details["optimal"]["tokens"] == pytest.approx(5.76e23)
 
 
 def test_muennighoffs_published_decay(shared):
@@ -86,16 +86,18 @@ def test_lins_published_errors(shared):
 
 
 def test_epochs_largest_runs_are_predicted(epoch):
-    held, width, error = held_and_widths(stagewise.scaling(epoch[:-20], predict=epoch[-20:]), epoch[-20:])
-    assert held >= 0.85 and width < 0.04 and error < 0.01
+    coverage, width, error = coverage_width_and_error(
+        stagewise.scaling(epoch[:-20], predict=epoch[-20:]), epoch[-20:]
+    )
+    assert coverage >= 0.85 and width < 0.04 and error < 0.01
 
 
 @pytest.mark.parametrize("points", [5, 8, 11])
-def test_lins_curves_are_held_at_eight_times_the_size_and_none_is_saturated(lin, points):
-    later = [own[points + 2] for own in lin]
-    result = stagewise.scaling([row for own in lin for row in own[:points]], predict=later, by="task,model")
-    held, width, _ = held_and_widths(result, later)
-    assert held >= 0.85 and width < 0.2
+def test_lins_curves_are_covered_at_eight_times_the_size_and_none_is_saturated(lin, points):
+    later = [runs[points + 2] for runs in lin]
+    result = stagewise.scaling([row for runs in lin for row in runs[:points]], predict=later, by="task,model")
+    coverage, width, _ = coverage_width_and_error(result, later)
+    assert coverage >= 0.85 and width < 0.2
     assert "saturated" not in {group.details["verdict"] for group in result.groups.values()}
 
 
@@ -142,14 +144,15 @@ def test_each_law_finds_its_own_coefficients(law):
 
 
 @pytest.mark.parametrize("law", LAWS)
-def test_slopes_are_the_formulas_own(law):
+def test_the_jacobian_matches_finite_differences(law):
     data = np.geomspace(1e6, 1e10, 6)
-    sizes, loss = Sizes(data[::-1] / 3, data, data / [1, 2, 1, 8, 30, 4]), np.linspace(4, 2, 6)
-    family = Family(LAWS[law], {}, 1e-3)
-    point = family.starts(sizes, loss)[4:5]
+    sizes = Sizes(data[::-1] / 3, data, data / [1, 2, 1, 8, 30, 4])
+    loss = np.linspace(4, 2, 6)
+    fitter = Fitter(LAWS[law], {}, 1e-3)
+    point = fitter.starts(sizes, loss)[4:5]
     steps = 1e-6 * np.eye(point.shape[1])
-    numeric = (family.log_loss(point + steps, sizes) - family.log_loss(point - steps, sizes)) / 2e-6
-    assert family._errors(point, sizes, np.log(loss))[1][0] == pytest.approx(numeric, abs=1e-6)
+    numeric = (fitter.log_loss(point + steps, sizes) - fitter.log_loss(point - steps, sizes)) / 2e-6
+    assert fitter._linearize(point, sizes, np.log(loss))[1][0] == pytest.approx(numeric, abs=1e-6)
 
 
 def test_a_target_is_priced_or_out_of_reach():
@@ -161,7 +164,7 @@ def test_a_target_is_priced_or_out_of_reach():
 
 def test_the_command_reads_a_european_sheet_predicts_and_draws():
     rows = curve(lambda size: round(2 + 30 / size**0.25, 4), [1600 * 2**step for step in range(8)])
-    lines = [f"{row['tokens']:,};{row['loss']}".translate({44: ".", 46: ","}) for row in rows]
+    lines = [f"{row['tokens']:,};{row['loss']}".translate(str.maketrans(",.", ".,")) for row in rows]
     Path("runs.csv").write_text("\ufeffMy runs\r\n\r\nTokens;Loss\r\n" + "\r\n".join(lines))
     Path("next.csv").write_text("name,tokens\nbig,1.3M\n")
     done = cli(
