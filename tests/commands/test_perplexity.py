@@ -9,7 +9,6 @@ import subprocess
 import sys
 from pathlib import Path
 from random import Random
-from types import SimpleNamespace
 
 import psutil
 import pyarrow as pa
@@ -30,10 +29,7 @@ def texts(count, seed=0):
 
 
 def documents(source, split="files", field=None):
-    return [
-        document.text
-        for document in Corpus.find(source, SimpleNamespace(field=field, split=split, encoding="utf-8"))
-    ]
+    return [document.text for document in Corpus.find(source, field, split, "utf-8")]
 
 
 def test_folders_patterns_and_uris_give_their_files_in_order():
