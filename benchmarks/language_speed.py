@@ -145,7 +145,7 @@ def share(folder: Path, peers: Path) -> None:
     import torch
 
     from stagewise.models.local.engines.transformers_engine import TransformersEngine
-    from stagewise.models.local.framing import Framing
+    from stagewise.models.local.input_processor import InputProcessor
     from stagewise.schemas.requests import PerplexityRequest, Windows
     from stagewise.storage import checkpoints
 
@@ -160,15 +160,15 @@ def share(folder: Path, peers: Path) -> None:
         started = time.perf_counter()
         product()
         best = max(best, 2 * 2048**3 / (time.perf_counter() - started))
-    framing = Framing(checkpoint)
+    input_processor = InputProcessor(checkpoint)
     windows = Windows(1024, 1024, bos=True)
     texts = [row["text"] for row in read_lines(TEXT / "c4_sample.jsonl")[100:140]]
-    spans = [span for text in texts for span in framing.spans(PerplexityRequest(text, windows))[0]]
+    spans = [span for text in texts for span in input_processor.spans(PerplexityRequest(text, windows))[0]]
     engine = TransformersEngine(checkpoints.fetch(checkpoint, weights=True), "float32", "cpu", 1024)
     started = time.perf_counter()
     scored = sum(len(future.result().logprobs) for future in engine.loglikelihood(spans))
     seconds = time.perf_counter() - started
-    config = framing.config
+    config = input_processor.config
     engine.close()
     lengths = [len(span.tokens) - 1 for span in spans]
     # Per layer and token, the matrix products take 24 d^2 operations, and causal attention 2 d n on average.

@@ -25,7 +25,7 @@ from pathlib import Path
 from common import STAGEWISE, timed
 
 import stagewise
-from stagewise.schemas.generation import Needs, Sample
+from stagewise.schemas.generation import EngineRequirements, Sample
 from stagewise.schemas.grading import Verdict
 
 ROWS = 256  # samples that a replica runs at a time
@@ -62,11 +62,11 @@ class SimulatedReplica:
         self.running = []  # a heap of (finishing time, seed, future)
         self.history = []  # of (time, share of the rows in use, samples finished)
 
-    def settle(self, checkpoint, requested):
+    def resolve_setup(self, checkpoint, requested):
         return replace(requested, engine="simulated", chat=False, window=4096)
 
     def measure(self, *arguments):
-        return Needs(512), 1
+        return EngineRequirements(512), 1
 
     def load(self, *arguments):
         (self.logs / f"{os.getpid()}.up").touch()
@@ -120,7 +120,7 @@ def one_run(samples, replicas, rate):
     import pyarrow.dataset
     import ray
 
-    from stagewise.cluster import replica_pool, sandbox_pool, shipping
+    from stagewise.cluster import replica_pool, runtime_env, sandbox_pool
     from stagewise.cluster.startup import staying_local
 
     with tempfile.TemporaryDirectory() as folder:
@@ -131,7 +131,7 @@ def one_run(samples, replicas, rate):
         seconds = ROWS * replicas / rate
         replica_pool.Replica = lambda *arguments: SimulatedReplica(seconds, folder, replicas, *arguments)
         sandbox_pool._node_sandbox = SimulatedSandbox
-        shipping.embedded = True
+        runtime_env.embedded = True
         plan = {"models": "./model", "replicas": replicas, "sandboxes": 4, "out": "run"}
         Path("plan.yaml").write_text(
             json.dumps(plan | {"evaluations": {"code": {"n": math.ceil(samples / PROBLEMS)}}})

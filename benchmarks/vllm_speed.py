@@ -16,7 +16,7 @@ from stagewise.evaluators.tasks.code.prompts import prompt_for
 from stagewise.models.local import stopping
 from stagewise.models.local.engines.vllm_settings import engine_arguments
 from stagewise.runner.replica_model import open_model
-from stagewise.schemas.generation import Needs, Placement, Prompt, SampleRequest, Sampling, Setup
+from stagewise.schemas.generation import EngineRequirements, Placement, Prompt, SampleRequest, Sampling, Setup
 from stagewise.schemas.settings.shared import ModelSettings
 from stagewise.storage import checkpoints
 
@@ -47,7 +47,7 @@ def bare(model: str, prompts: list[Prompt], seeds: list[int], n: int) -> float:
     folder = checkpoints.fetch(checkpoints.find(model), weights=True)
     inputs = AutoTokenizer.from_pretrained(folder)([prompt.text.rstrip("\n") for prompt in prompts]).input_ids
     arguments = engine_arguments(
-        folder, SETUP, Placement(1, 1), Needs(max(map(len, inputs)) + SAMPLING.max_new_tokens)
+        folder, SETUP, Placement(1, 1), EngineRequirements(max(map(len, inputs)) + SAMPLING.max_new_tokens)
     )
     from vllm import LLM, SamplingParams
 

@@ -15,11 +15,11 @@ from typing import Any
 
 import ray
 
-from ..schemas.errors import DeadlyTask, InputError, RunError, TaskError, WorkerLost
+from ..schemas.errors import InputError, RequestFailed, RequestKilledWorker, RunError, WorkerLost
 from .actor import Failure
 from .actor_replacement import ActorManager
 from .actor_scheduler import ActorScheduler
-from .faults import MAX_ATTEMPTS, explained, is_actor_lost, is_input_error, summarize
+from .faults import MAX_ATTEMPTS, is_actor_lost, is_input_error, summarize, to_user_error
 from .pending_request import PendingRequest
 from .pool_scaler import PoolScaler, PoolSize
 from .progress_probes import ProgressProbe
@@ -174,7 +174,7 @@ class ActorPool[Request]:
                     pause = _next_pause(pause, sending_seconds=time.monotonic() - now)
             except Exception as error:
                 self._should_send = False
-                self._fail(explained(self._role, error))
+                self._fail(to_user_error(self._role, error))
 
     def _tick(self, now: float, seconds: float) -> None:
         self._manager.tick(seconds, is_pool_started=self._load_worker is not None)
@@ -230,7 +230,7 @@ class ActorPool[Request]:
                 self._waiting.appendleft(pending)
             else:
                 cause = summarize(error) if error else None
-                pending.finish(error=DeadlyTask(f"it ended its {self._role}: {cause}"))
+                pending.finish(error=RequestKilledWorker(f"it ended its {self._role}: {cause}"))
         self._should_send = True
         self._update_capacity()
 
@@ -300,7 +300,7 @@ class ActorPool[Request]:
         elif pending.failures < MAX_ATTEMPTS:
             self._waiting.appendleft(pending)
         else:
-            pending.finish(error=TaskError(summarize(error)))
+            pending.finish(error=RequestFailed(summarize(error)))
 
     def _reclaim_queued(self, actor: TrackedActor, share: float) -> None:
         """Take back this share of the requests that the actor has not started."""
@@ -328,7 +328,7 @@ class ActorPool[Request]:
     def _on_call_error(self, call: WorkerCall, actor: TrackedActor, error: Exception) -> None:
         is_any_ready = actor.is_ready or bool(self._manager.ready())
         if is_input_error(error):
-            call.finish(error=explained(self._role, error))
+            call.finish(error=to_user_error(self._role, error))
         elif is_actor_lost(error) or not is_any_ready:
             self._manager.replace_lost(actor, error)
         else:  # actors of this pool can start, so the call is at fault

@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 from . import autoscaler
 from .actor import HEALTH_CHECK_GROUP, WorkerActor
 from .resources import ACTOR_CPUS, Resources, alive_nodes
-from .shipping import shipping
+from .runtime_env import runtime_env_options
 from .start_backoff import StartBackoff
 from .tracked_actor import TrackedActor
 
@@ -61,13 +61,13 @@ class ActorScheduler:
             num_gpus=self.gpus,
             max_concurrency=_MAX_CONCURRENCY,
             scheduling_strategy=strategy,
-            **shipping(),
+            **runtime_env_options(),
         ).remote()
         return actor
 
     def count_fitting_actors(self) -> int:
         """Return this pool's share of the actors that fit on the cluster now."""
-        return math.ceil(self._usable_resources().usual_count(self.gpus) / self.count_pools())
+        return math.ceil(self._usable_resources().default_actor_count(self.gpus) / self.count_pools())
 
     def is_node_lost(self, actor: TrackedActor) -> bool:
         if actor.placement_group and not actor.node_id:  # the actor died before it could report its node
@@ -79,7 +79,7 @@ class ActorScheduler:
 
     def has_untried_place(self) -> bool:
         """Whether an unblocked GPU or node exists, even a busy one, or an autoscaler may add one."""
-        if self._usable_resources().usual_count(self.gpus):
+        if self._usable_resources().default_actor_count(self.gpus):
             return True
         if not self.can_add_nodes or len(self.backoff.failures_by_node) >= _MAX_FAILED_NODES:
             return False

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..report.progress import Progress
 from ..schemas.errors import RunError
-from ..schemas.generation import Checkpoint, Needs
+from ..schemas.generation import Checkpoint, EngineRequirements
 from ..schemas.grading import Sandbox
 from ..schemas.keys import digest
 from ..schemas.options import ModelOptions, SandboxOptions
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .replica_pool import ReplicaPool
     from .resources import Resources
 
-_NO_NEEDS = Needs(0)
+_NO_REQUIREMENTS = EngineRequirements(0)
 _SANDBOX_KEY_PREFIX = "sandboxes "
 # The many requests in flight form no reference cycles, so frequent garbage collection only wastes time.
 _GC_THRESHOLD = 200_000
@@ -42,30 +42,35 @@ class Cluster(ExitStack):
         self._is_stopped = False
         self.is_connected = False
         self.fault: Exception | None = None  # one job's error that must end all jobs
-        self.sharers: Callable[[], int] = lambda: 1  # returns how many models run side by side
+        self.concurrent_models: Callable[[], int] = lambda: 1  # returns how many models run side by side
         progress.watch(self.waits)
 
     def resources(self, gpus: bool = False) -> Resources:
         """Connect, and return what the cluster has. With `gpus`, an autoscaler is first asked for one."""
         with self._lock:
-            self.check()
+            self.raise_if_stopped()
             if not self.is_connected:
                 self._connect()
             from .resources import Resources
 
             self._progress.status("Waiting for the autoscaler to start a worker node")
-            resources = Resources.now(gpus, self.check)
+            resources = Resources.now(gpus, self.raise_if_stopped)
             self._progress.status("")
             return resources
 
     def replicas(
-        self, checkpoint: Checkpoint, options: ModelOptions, needs: Needs = _NO_NEEDS
+        self,
+        checkpoint: Checkpoint,
+        options: ModelOptions,
+        requirements: EngineRequirements = _NO_REQUIREMENTS,
     ) -> ReplicaPool:
         def create_pool() -> ReplicaPool:
             resources = self.resources(gpus=options.gpus_per_replica is None)
             from .replica_pool import ReplicaPool
 
-            return ReplicaPool(resources, checkpoint.base or checkpoint, options, needs, self.sharers)
+            return ReplicaPool(
+                resources, checkpoint.base or checkpoint, options, requirements, self.concurrent_models
+            )
 
         pool: ReplicaPool = self._get_or_create(replicas_key(checkpoint, options), create_pool)
         return pool
@@ -115,7 +120,7 @@ class Cluster(ExitStack):
             for key in list(self._pools):
                 self.release(key)
 
-    def check(self) -> None:
+    def raise_if_stopped(self) -> None:
         """Raise if the run was stopped, or another job's error has ended it."""
         if self._is_stopped or self.fault:
             raise RunError(str(self.fault or "The run was stopped"))

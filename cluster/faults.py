@@ -31,7 +31,7 @@ def summarize(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(lines):.600}"
 
 
-def explained(role: str, error: BaseException) -> StagewiseError:
+def to_user_error(role: str, error: BaseException) -> StagewiseError:
     """Return the error to show for a failed remote call. `role` names what failed, such as "replica"."""
     cause = cause_of(error)
     if isinstance(cause, StagewiseError):

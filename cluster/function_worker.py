@@ -7,9 +7,9 @@ from typing import Any
 import ray
 
 from ..schemas.errors import InputError, first_line
-from .faults import explained
+from .faults import to_user_error
 from .resources import Resources
-from .shipping import shipping
+from .runtime_env import runtime_env_options
 
 _TASKS_PER_CPU = 8  # in flight, so that no CPU waits for the driver
 
@@ -22,7 +22,7 @@ class FunctionWorker:
     def __init__(self, resources: Resources, function: Callable[[Any], Any]) -> None:
         resources.require_cpus()
         self.capacity = _TASKS_PER_CPU * max(1, round(sum(node.cpus for node in resources.nodes)))
-        self._task: Any = ray.remote(_call).options(**shipping())
+        self._task: Any = ray.remote(_call).options(**runtime_env_options())
         try:
             self._function = ray.put(function)
         except TypeError as error:
@@ -36,7 +36,7 @@ class FunctionWorker:
 
         def finish(task: Future[Any]) -> None:
             if error := task.exception():
-                answer.set_exception(explained("scorer", error))
+                answer.set_exception(to_user_error("scorer", error))
             else:
                 answer.set_result(task.result())
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..schemas.errors import InputError
-from .shipping import copy_package
+from .runtime_env import copy_package
 
 
 class JobClient:

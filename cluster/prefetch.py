@@ -8,14 +8,14 @@ import ray
 from ..schemas.errors import StagewiseError
 from ..schemas.generation import Checkpoint
 from ..storage import checkpoints
-from .shipping import shipping
+from .runtime_env import runtime_env_options
 
 
 def prefetch(checkpoint: Checkpoint, node_ids: Iterable[str]) -> None:
     """Start a download on each node, and return without waiting."""
     for node_id in node_ids:
         task = ray.remote(_fetch).options(
-            num_cpus=0, label_selector={"ray.io/node-id": node_id}, **shipping()
+            num_cpus=0, label_selector={"ray.io/node-id": node_id}, **runtime_env_options()
         )
         task.remote(checkpoint)
 

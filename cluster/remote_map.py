@@ -6,9 +6,9 @@ from typing import Any
 
 import ray
 
-from .faults import explained
+from .faults import to_user_error
 from .resources import Resources
-from .shipping import shipping
+from .runtime_env import runtime_env_options
 
 # Enough tasks in flight to keep every CPU busy, and to make a cluster with no workers yet grow.
 _BASE_TASKS = 16
@@ -22,7 +22,7 @@ def remote_map[Input, Output](
     resources = Resources.now()
     resources.require_cpus()
     max_in_flight = _BASE_TASKS + _TASKS_PER_CPU * sum(node.cpus for node in resources.nodes)
-    apply: Any = ray.remote(lambda function, argument: function(argument)).options(**shipping())
+    apply: Any = ray.remote(lambda function, argument: function(argument)).options(**runtime_env_options())
     function_ref = ray.put(function)  # it may hold a large index, so it is sent only once
     in_flight: deque[Any] = deque()
     try:
@@ -32,4 +32,4 @@ def remote_map[Input, Output](
                 yield ray.get(in_flight.popleft())
         yield from ray.get(list(in_flight))
     except ray.exceptions.RayError as error:
-        raise explained("worker", error) from None
+        raise to_user_error("worker", error) from None

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..models.local.replica import Replica
-from ..schemas.generation import Checkpoint, Needs, Placement, Setup
+from ..schemas.generation import Checkpoint, EngineRequirements, Placement, Setup
 from ..schemas.options import ModelOptions
 from ..schemas.requests import EmbeddingRequest, PerplexityRequest, Request
 from .actor_pool import ActorPool
@@ -26,14 +26,14 @@ class ReplicaPool(ActorPool[tuple[Checkpoint, Request]]):
         resources: Resources,
         base: Checkpoint,
         options: ModelOptions,
-        needs: Needs,
+        requirements: EngineRequirements,
         count_pools: Callable[[], int],
     ) -> None:
-        """`needs` are those of later jobs, if known. Loading for them at once saves a restart."""
+        """`requirements` are those of later jobs, if known. Loading for them at once saves a restart."""
         self._resources = resources
         self._base = base
         self._options = options
-        self._needs = needs
+        self._requirements = requirements
         self._size = options.replicas or ALL_THAT_FIT
         self._load_lock = threading.Lock()
         self._is_loaded = False
@@ -42,9 +42,9 @@ class ReplicaPool(ActorPool[tuple[Checkpoint, Request]]):
         super().__init__("replica", partial(Replica, base, placement), scheduler, self._size)
         self.scale_for(1)
 
-    def settle(self, checkpoint: Checkpoint, requested: Setup) -> Setup:
+    def resolve_setup(self, checkpoint: Checkpoint, requested: Setup) -> Setup:
         """Resolve every `auto` on the first replica, since the driver may have no GPU."""
-        setup: Setup = self.call_any(lambda replica: replica.settle(checkpoint, requested))
+        setup: Setup = self.call_any(lambda replica: replica.resolve_setup(checkpoint, requested))
         return setup
 
     def load(
@@ -56,18 +56,18 @@ class ReplicaPool(ActorPool[tuple[Checkpoint, Request]]):
         """
         job_needs, gpus = self.call_any(lambda replica: replica.measure(checkpoint, setup, examples))
         with self._load_lock:
-            current_needs = replace(self._needs, longest=min(self._needs.longest, setup.window))
+            current_needs = replace(self._requirements, longest=min(self._requirements.longest, setup.window))
             longest = max(current_needs.longest, job_needs.longest)
-            needs = replace(job_needs, longest=longest).covering(current_needs)
+            requirements = replace(job_needs, longest=longest).covering(current_needs)
 
             needs_more_gpus = gpus > 1 and self._options.gpus_per_replica is None and not self._is_loaded
             if needs_more_gpus:
                 self._make_worker = partial(Replica, self._base, self._placement(gpus))
                 self._scheduler.gpus = gpus
-            if needs != current_needs or not self._is_loaded:
+            if requirements != current_needs or not self._is_loaded:
                 restart_actors = self._is_loaded or needs_more_gpus
-                self.start(lambda replica: replica.load(setup, needs), restart_actors)
-                self._needs = needs
+                self.start(lambda replica: replica.load(setup, requirements), restart_actors)
+                self._requirements = requirements
                 self._is_loaded = True
             self.scale_for(request_count)
             return self.wait_until_ready()

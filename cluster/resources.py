@@ -80,21 +80,21 @@ class Resources:
         """Return how many replicas fit on the cluster now, if every one takes this many GPUs."""
         return sum(node.room_for(gpus) for node in self.nodes)
 
-    def gpus_each(self, requested: float | None) -> float:
+    def gpus_per_actor(self, requested: float | None) -> float:
         """Return the GPUs per replica. The default is one, or none on a cluster without GPUs."""
         if requested is not None:
             return requested
         return 1 if self.room_for(1) else 0
 
-    def usual_count(self, gpus: float) -> int:
+    def default_actor_count(self, gpus: float) -> int:
         """Return the default number of actors: as many as the GPUs hold, or without GPUs one per node."""
         return self.room_for(gpus) if gpus else len(self.working_nodes)
 
     def plan(self, replicas: int | None, gpus: float | None) -> tuple[int, Placement]:
         """Return the number of replicas, and the GPUs and threads of one. None asks for the default."""
-        gpus = self.gpus_each(gpus)
+        gpus = self.gpus_per_actor(gpus)
         if replicas is None:
-            replicas = self.usual_count(gpus)
+            replicas = self.default_actor_count(gpus)
             if gpus:
                 replicas = min(replicas, int(self.free_gpus / gpus))
             replicas = max(1, replicas)

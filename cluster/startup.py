@@ -14,7 +14,7 @@ from ray._private import ray_constants
 from ray._private.node import Node
 
 from ..schemas.errors import InputError, RunError
-from . import shipping
+from . import runtime_env
 
 _EMBEDDED_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: bind loopback, on any system
@@ -39,7 +39,7 @@ def connected(address: str | None) -> Iterator[None]:
     try:
         if address in (None, "local"):
             _start_embedded()
-            shipping.embedded = True
+            runtime_env.embedded = True
         else:
             _join(str(address))
         if sigterm_handler and threading.current_thread() is threading.main_thread():
@@ -47,7 +47,7 @@ def connected(address: str | None) -> Iterator[None]:
             signal.signal(signal.SIGTERM, sigterm_handler)
         yield
     finally:
-        shipping.embedded = False
+        runtime_env.embedded = False
         ray.shutdown(wait_for_processes=True)
 
 

@@ -124,22 +124,22 @@ class TrialRunner(ExitStack):
         return self._encoded[key]
 
     def _remote(self, **options: Any) -> Any:
-        from .shipping import shipping
+        from .runtime_env import runtime_env_options
 
         # Ray would keep the process for the next task, and with it the memory that CUDA has taken.
         max_calls = 1 if options.get("num_gpus") else 0
-        return self._ray.remote(max_calls=max_calls, **options, **shipping())(_on_worker)
+        return self._ray.remote(max_calls=max_calls, **options, **runtime_env_options())(_on_worker)
 
     def _saved_name(self, model: InitialModel, trial_fields: tuple[object, ...] = ()) -> str:
         return f"trials/{digest(_VERSION, self._data.key, model.key, trial_fields)}"
 
     def _get(self, reference: Any) -> Any:
-        from .faults import explained
+        from .faults import to_user_error
 
         try:
             return self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
-            raise explained("trial", error) from None
+            raise to_user_error("trial", error) from None
 
     @cached_property
     def _ray(self) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .faults import MAX_ATTEMPTS, explained
+from .faults import MAX_ATTEMPTS, to_user_error
 from .pending_request import PendingRequest
 from .tracked_actor import TrackedActor
 
@@ -55,7 +55,7 @@ class WorkerCalls:
             elif call.running_on:
                 continue
             elif call.last_error and (call.failures >= MAX_ATTEMPTS or not untried):
-                call.finish(error=explained(self._role, call.last_error))
+                call.finish(error=to_user_error(self._role, call.last_error))
                 continue
             else:
                 chosen = untried[:1]
@@ -69,6 +69,6 @@ class WorkerCalls:
         any_failed = False
         for call in self.unfinished():
             if call.last_error:
-                call.finish(error=explained(self._role, call.last_error))
+                call.finish(error=to_user_error(self._role, call.last_error))
                 any_failed = True
         return any_failed

@@ -13,14 +13,14 @@ from ..schemas.results import Result
 from ..schemas.rows import Row
 from ..schemas.settings.scoring import ClozeSettings
 from ..storage import items as items_file
-from ..storage.reader import held, holds_records, read_lines, read_rows
+from ..storage.reader import holds_records, read_all, read_lines, read_rows
 from ..storage.streams import split_name
 
 
 def run(settings: ClozeSettings, sweep: SweepContext | None = None) -> Result:
     path = str(settings.file)
     items_file.check_target(settings.items, path)
-    items = read_items(held(_rows(path, settings.encoding)), settings.bos)[: settings.limit]
+    items = read_items(read_all(_rows(path, settings.encoding)), settings.bos)[: settings.limit]
     if not items:
         raise InputError(f"{path} holds no text")
     task = ClozeTask(items, settings.select("file", "bos", "limit"))

@@ -6,7 +6,7 @@ from typing import Any
 from ..evaluators.significance.changes import Evaluation
 from ..evaluators.significance.verdicts import give_verdicts, has_regressed
 from ..report import sentences
-from ..report.words import Words
+from ..report.words import Translator
 from ..schemas.errors import Damaged, InputError
 from ..schemas.results import REGRESSION, Metric, Result
 from ..schemas.settings.sweeps import CompareSettings
@@ -33,7 +33,7 @@ def run(settings: CompareSettings) -> Result:
         sum(len(change.before.keys) for change in changes if change.before.is_main),
         settings={"a": first.name, "b": second.name},
         details=step | {"flipped": flipped},
-        notes=_notes(step, flipped, Words(settings.lang), has_items_file=bool(settings.items)),
+        notes=_notes(step, flipped, Translator(settings.lang), has_items_file=bool(settings.items)),
         exit_status=REGRESSION if settings.fail_on_regression and has_regressed([step]) else 0,
         _read=lambda: results.as_table(flipped, _COLUMNS),
     )
@@ -46,13 +46,13 @@ def _differences_by_name(comparisons: list[dict[str, Any]]) -> dict[str, Metric]
     for comparison in comparisons:
         name = comparison["metric"]
         if len(subjects) > 1 and name != "average":
-            name = sentences.subject(comparison, Words())
+            name = sentences.subject(comparison, Translator())
         metrics[name] = Metric(**comparison["difference"])
     return metrics
 
 
 def _notes(
-    step: dict[str, Any], flipped: list[dict[str, Any]], say: Words, has_items_file: bool
+    step: dict[str, Any], flipped: list[dict[str, Any]], say: Translator, has_items_file: bool
 ) -> list[str]:
     notes = [f"{say('verdict')}: {say(step['verdict'])}", *sentences.step(step, say)]
     if flipped:

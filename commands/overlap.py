@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
-from ..cluster.mapping import mapping
+from ..cluster.parallel_map import open_mapper
 from ..evaluators.catalogue import is_named
 from ..evaluators.data import probes
 from ..evaluators.data.leaks import LeakIndex, RequiredAnswer
@@ -21,7 +21,7 @@ from ..schemas.results import Result
 from ..schemas.settings.data import OverlapSettings
 from ..storage import items
 from ..storage.corpus import Corpus, Document, in_batches
-from ..storage.reader import held, holds_records, read_rows
+from ..storage.reader import holds_records, read_all, read_rows
 from ..storage.suites import find_parts
 from . import results
 
@@ -81,7 +81,7 @@ def run(settings: OverlapSettings) -> Result:
         _read=lambda: results.as_table(lines, _COLUMNS),
     )
     results.write_items(settings.items, lines)
-    return results.keep("overlap", result, [(line["item_key"], line["document"]) for line in lines])
+    return results.save("overlap", result, [(line["item_key"], line["document"]) for line in lines])
 
 
 def _item_line(probe: Probe, query_numbers: dict[_Query, int], matches: _Matches) -> dict[str, Any]:
@@ -116,7 +116,7 @@ def _search(corpus: Corpus, index: LeakIndex, address: str | None, quiet: bool) 
     closest: dict[int, dict[str, Any]] = {}
     document_counts = Counter[int]()
     documents_read = 0
-    with Progress(quiet) as progress, mapping(address, threads=True) as mapper:
+    with Progress(quiet) as progress, open_mapper(address, threads=True) as mapper:
         progress.follow("documents", None, lambda: documents_read)
         for leaks in mapper(index.search, batches()):
             documents = [pending_documents.popleft() for _ in range(pending_sizes.popleft())]
@@ -151,7 +151,7 @@ def _read_probes(source: str, encoding: str) -> Iterator[Probe]:
 
 def _file_probes(path: str, encoding: str) -> Iterator[Probe]:
     """The first row tells whether the file holds code problems, questions, cloze items or plain texts."""
-    rows = held(read_rows(path, encoding, _HEADER_FIELDS))
+    rows = read_all(read_rows(path, encoding, _HEADER_FIELDS))
     first = rows[0]
     if any(map(first.names, _TEST_FIELDS)):
         return probes.for_problems(Benchmark(path, rows).problems)

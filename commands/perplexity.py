@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ..evaluators.metrics.perplexity import Pool, choose_windows, excerpts
+from ..evaluators.metrics.perplexity import PerplexityTotals, choose_windows, perplexity_requests
 from ..runner.corpus import CorpusAnswers
 from ..runner.replica_model import open_model
 from ..runner.results import RowAndLine, write_result, write_rows
@@ -20,12 +20,14 @@ def run(settings: PerplexitySettings, sweep: SweepContext | None = None) -> Resu
     corpus = find_corpus(settings)
     with open_model(settings.model_options(False, settings.window), settings.run_options, sweep) as model:
         windows = choose_windows(settings.window, settings.stride, settings.bos, model.setup.window)
-        answers = CorpusAnswers(model, corpus, settings.limit, windows, partial(excerpts, windows=windows))
+        answers = CorpusAnswers(
+            model, corpus, settings.limit, windows, partial(perplexity_requests, windows=windows)
+        )
         recorded = model.describe() | {"window": windows.size, "stride": windows.stride, "bos": windows.bos}
         recorded |= settings.select("corpus", "field", "split", "limit")
         folder = model.session.folder
         name = result_name("perplexity", recorded, answers.content)
-        totals = Pool()
+        totals = PerplexityTotals()
         rows = _rows(corpus, answers, totals, with_lines=bool(settings.items))
         write_rows(folder, name, tables.DOCUMENTS, rows, settings.items)
         start = "a start token before each" if windows.bos else "no start token"
@@ -39,7 +41,9 @@ def run(settings: PerplexitySettings, sweep: SweepContext | None = None) -> Resu
         return write_result(folder, name, result)
 
 
-def _rows(corpus: Corpus, answers: CorpusAnswers, totals: Pool, with_lines: bool) -> Iterator[RowAndLine]:
+def _rows(
+    corpus: Corpus, answers: CorpusAnswers, totals: PerplexityTotals, with_lines: bool
+) -> Iterator[RowAndLine]:
     """Add each document to `totals`. Only the `--items` file needs the corpus read again."""
     documents = iter(corpus)
     for file, position, text_key, size, parts in answers:

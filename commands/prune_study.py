@@ -92,7 +92,7 @@ def run(settings: PruneStudySettings) -> Result:
         _read=lambda: results.as_table(lines, _COLUMNS),
     )
     results.write_items(settings.items, lines)
-    result = results.keep("prune-study", result, lines)
+    result = results.save("prune-study", result, lines)
     results.plot(settings.plot, "pruning", sets, settings.margin)
     return result
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..evaluators.significance.verdicts import has_regressed
 from ..report import formats, sentences
-from ..report.words import Words
+from ..report.words import Translator
 from ..schemas.errors import InputError
 from ..schemas.results import REGRESSION, Result
 from ..schemas.settings.sweeps import ReportSettings
@@ -37,7 +37,7 @@ def run(settings: ReportSettings) -> Result:
     if settings.out or os.path.exists(target):
         items.check_target(target, *saved.input_files(), option="--out")
     findings = gather(saved)
-    say = Words(settings.lang)
+    say = Translator(settings.lang)
     content = _render(saved, findings, file_format, say).encode(errors="backslashreplace")
     if settings.out:
         write_bytes(target, content)
@@ -58,7 +58,7 @@ def run(settings: ReportSettings) -> Result:
     )
 
 
-def _render(saved: Run, findings: dict[str, Any], file_format: str, say: Words) -> str:
+def _render(saved: Run, findings: dict[str, Any], file_format: str, say: Translator) -> str:
     if file_format != "html":
         return _TEXT_FORMATS[file_format](findings, say)
     from ..report.page import as_html

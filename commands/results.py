@@ -28,7 +28,7 @@ def write_items(target: str | Path | None, lines: Iterable[dict[str, Any]]) -> N
             write_item(line)
 
 
-def keep(command: str, result: Result, *content: object) -> Result:
+def save(command: str, result: Result, *content: object) -> Result:
     """Save a result whose table is in memory, if it has a run folder. Its settings and `content` name it."""
     if not result.folder:
         return result

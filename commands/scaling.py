@@ -11,7 +11,7 @@ from ..schemas.errors import InputError
 from ..schemas.results import Result, Scores
 from ..schemas.settings.data import FitSettings, ScalingSettings
 from ..storage import items
-from ..storage.reader import given_rows
+from ..storage.reader import rows_from
 from . import results
 
 _COLUMNS = ("predicted", "low", "high")
@@ -70,7 +70,7 @@ def run(settings: ScalingSettings) -> Result:
         _read=lambda: results.as_table(lines, _COLUMNS),
     )
     results.write_items(settings.items, lines)
-    result = results.keep("scaling", result, [repr(row.value) for row in runs.rows + targets.rows])
+    result = results.save("scaling", result, [repr(row.value) for row in runs.rows + targets.rows])
     results.plot(settings.plot, "scaling", {name: group["curve"] for name, group in details.items()})
     return result
 
@@ -84,7 +84,7 @@ def read_table(source: Any, encoding: str, limit: int | None = None, unit: str |
     max_rows = MAX_RUNS + 1  # one too many, so that `read_runs` sees a table that is too long
     if limit:
         max_rows = min(limit, max_rows)
-    rows = list(islice(given_rows(source, encoding, HEADER_FIELDS), max_rows))
+    rows = list(islice(rows_from(source, encoding, HEADER_FIELDS), max_rows))
     if not rows:
         raise InputError("The table has no runs")
     return read_runs(rows, unit)

@@ -10,7 +10,7 @@ from ..schemas.errors import InputError
 from ..schemas.results import Result
 from ..schemas.settings.data import ScalingStudySettings
 from ..schemas.training import Trial
-from ..storage.reader import given_rows
+from ..storage.reader import rows_from
 from ..storage.run_folder import open_folder
 from . import results
 from .scaling import fit_options
@@ -61,7 +61,7 @@ def run(settings: ScalingStudySettings) -> Result:
     ]
     results.write_items(settings.items, lines)
 
-    runs = read_runs(list(given_rows(lines, "utf-8", ())))
+    runs = read_runs(list(rows_from(lines, "utf-8", ())))
     options = fit_options(settings)
     curve = Curve(runs, options, settings.seed, "The trials", may_start_flat=True)
     details = curve.details(budget=None)
@@ -75,6 +75,6 @@ def run(settings: ScalingStudySettings) -> Result:
         folder=folder.location,
         _read=lambda: results.as_table(lines, _COLUMNS),
     )
-    result = results.keep("scaling-study", result, lines)
+    result = results.save("scaling-study", result, lines)
     results.plot(settings.plot, "scaling", {"": details["curve"]})
     return result

@@ -18,7 +18,7 @@ from ..schemas.results import Result
 from ..schemas.settings.scoring import ScoreSettings
 from ..schemas.workers import Worker
 from ..storage import items as items_file
-from ..storage.reader import given_rows, held
+from ..storage.reader import read_all, rows_from
 
 
 def run(settings: ScoreSettings) -> Result:
@@ -30,7 +30,7 @@ def run(settings: ScoreSettings) -> Result:
     items_file.check_target(
         settings.items, source, *(files.paths if files else ()), *(function.files if function else ())
     )
-    rows = held(given_rows(settings.replies, settings.encoding, REPLY_FIELDS))
+    rows = read_all(rows_from(settings.replies, settings.encoding, REPLY_FIELDS))
     if not rows:
         raise InputError("There are no replies to score")
     replies = Replies(rows)

@@ -90,7 +90,7 @@ def run(settings: SelectSettings) -> Result:
         _read=lambda: results.as_table(lines, _COLUMNS),
     )
     results.write_items(settings.items, lines)
-    return results.keep("select", result, lines)
+    return results.save("select", result, lines)
 
 
 def _candidates_from_curves(settings: SelectSettings, budget: ComputeBudget) -> dict[str, list[Candidate]]:

@@ -9,15 +9,20 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..cluster.mapping import mapping
+from ..cluster.parallel_map import open_mapper
 from ..evaluators.metrics.similarity.pairs import PREDICTION_FIELDS, Pair, read_pair
-from ..evaluators.metrics.similarity.scoring import CODE_METRICS, Comparison, check_metrics, plain_name
+from ..evaluators.metrics.similarity.scoring import (
+    CODE_METRICS,
+    SimilarityScores,
+    canonical_name,
+    check_metrics,
+)
 from ..schemas.errors import InputError
 from ..schemas.results import Result, Scores
-from ..schemas.rows import Row, field_name, places_by_name
+from ..schemas.rows import Row, field_name, indexes_by_name
 from ..schemas.settings.scoring import SimilaritySettings
 from ..storage import items
-from ..storage.reader import MOST_ROWS, given_rows, held, holds_records, read_lines
+from ..storage.reader import MOST_ROWS, holds_records, read_all, read_lines, rows_from
 from . import results
 
 _DEFAULT_METRICS = ("bleu", "chrf", "rouge_l")
@@ -53,8 +58,8 @@ def run(settings: SimilaritySettings) -> Result:
     check_metrics(metrics, settings.language or code_language)
     if not sum(settings.codebleu_weights):
         raise InputError("--codebleu-weights are all zero")
-    with mapping(settings.address) as mapper:
-        comparison = Comparison(
+    with open_mapper(settings.address) as mapper:
+        comparison = SimilarityScores(
             [pair.texts for pair in pairs + baseline_pairs],
             metrics,
             settings.language,
@@ -89,7 +94,7 @@ def run(settings: SimilaritySettings) -> Result:
     if settings.items:
         scored = zip(pairs, comparison.pair_values(), strict=False)  # leaves out the baseline's pairs
         results.write_items(settings.items, (pair.row.value | values for pair, values in scored))
-    return results.keep("similarity", result, [pair.texts for pair in pairs])
+    return results.save("similarity", result, [pair.texts for pair in pairs])
 
 
 def _read_pairs(
@@ -107,8 +112,8 @@ def _read_pairs(
     ):
         raise InputError(f"{source} holds only predictions. Give a file of references with --references.")
     else:
-        rows = given_rows(source, encoding, PREDICTION_FIELDS, "Pair")
-    pairs = list(map(read_pair, held(islice(rows, limit))))
+        rows = rows_from(source, encoding, PREDICTION_FIELDS, "Pair")
+    pairs = list(map(read_pair, read_all(islice(rows, limit))))
     if not pairs:
         raise InputError("There are no pairs to score")
     return pairs
@@ -145,7 +150,7 @@ def _group_indices(pairs: list[Pair], column: str | None) -> dict[str, list[int]
     for _, row in pairs:
         if not row.names(name):
             raise row.lacks(f"the column `{column}` of --by")
-    return places_by_name(str(row.get(name, default="")).strip() for _, row in pairs)
+    return indexes_by_name(str(row.get(name, default="")).strip() for _, row in pairs)
 
 
 def _paired_indices(
@@ -177,9 +182,9 @@ def _paired_indices(
 
 def _language_from_column(pairs: list[Pair], metrics: Sequence[str]) -> str | None:
     """The code metrics take their language from a `language` column, if it has one value."""
-    if not any(plain_name(metric) in CODE_METRICS for metric in metrics):
+    if not any(canonical_name(metric) in CODE_METRICS for metric in metrics):
         return None
-    languages = {plain_name(row.text("language")) for _, row in pairs}
+    languages = {canonical_name(row.text("language")) for _, row in pairs}
     if len(languages) != 1:
         return None
     return languages.pop() or None
@@ -192,7 +197,7 @@ def _difference_notes(differences: dict[str, dict[str, dict[str, float]]], again
             yield f"{system} less {against}, {metric}: {figures}"
 
 
-def _item_table(pairs: list[Pair], comparison: Comparison) -> Any:
+def _item_table(pairs: list[Pair], comparison: SimilarityScores) -> Any:
     import pyarrow as pa
 
     return pa.Table.from_pylist(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .sentences import format_number, headline, sections, subject
 from .terminal import printable
-from .words import Words
+from .words import Translator
 
 _COMPARISON_COLUMNS = (
     "stage",
@@ -55,14 +55,14 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def tables(findings: dict[str, Any], words: Words) -> Iterator[Table]:
+def tables(findings: dict[str, Any], words: Translator) -> Iterator[Table]:
     """Yield the table of comparisons and the table of scores, each only if it has rows."""
     for table in (_comparison_table(findings["stages"], words), _score_table(findings["scores"], words)):
         if table.rows:
             yield table
 
 
-def _comparison_table(stages: list[dict[str, Any]], words: Words) -> Table:
+def _comparison_table(stages: list[dict[str, Any]], words: Translator) -> Table:
     rows = [
         [
             words(stage["stage"]),
@@ -81,7 +81,7 @@ def _comparison_table(stages: list[dict[str, Any]], words: Words) -> Table:
     return Table(words("comparisons"), [words(column) for column in _COMPARISON_COLUMNS], rows)
 
 
-def _score_table(scores: list[dict[str, Any]], words: Words) -> Table:
+def _score_table(scores: list[dict[str, Any]], words: Translator) -> Table:
     columns = ["model", "evaluation", "count", "value"]
     has_leaks = any(score["without_leaked"] for score in scores)
     if has_leaks:
@@ -100,13 +100,13 @@ def _with_interval(metric: dict[str, float]) -> str:
     return f"{value} [{low}, {high}]"
 
 
-def method_note(findings: dict[str, Any], words: Words) -> str:
+def method_note(findings: dict[str, Any], words: Translator) -> str:
     """Return the paragraph on how verdicts are reached, or "" if nothing was compared."""
     count = sum(len(stage["comparisons"]) for stage in findings["stages"])
     return words("method", count=count) if count else ""
 
 
-def as_markdown(findings: dict[str, Any], words: Words) -> str:
+def as_markdown(findings: dict[str, Any], words: Translator) -> str:
     lines = [f"# {words('title')}"]
     for section in sections(findings, words):
         lines += ["", f"## {_escape_markdown(headline(section, words))}", ""]
@@ -124,7 +124,7 @@ def _escape_markdown(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\1", printable(text))
 
 
-def as_csv(findings: dict[str, Any], words: Words) -> str:
+def as_csv(findings: dict[str, Any], words: Translator) -> str:
     """Return one row for each score, with its comparison if it has one."""
     rows = {}
     for score in findings["scores"]:
@@ -171,7 +171,7 @@ def _escape_formula(cell: Any) -> Any:
     return _FORMULA_START.sub(r"\1'", printable(cell))
 
 
-def as_json(findings: dict[str, Any], words: Words) -> str:
+def as_json(findings: dict[str, Any], words: Translator) -> str:
     verdicts = [
         {"headline": headline(section, words), "sentences": section["sentences"]}
         for section in sections(findings, words)

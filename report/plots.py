@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from ..schemas.grading import Kind
 from ..schemas.numbers import short
-from .words import Words
+from .words import Translator
 
 _STYLE = {
     "svg.fonttype": "none",  # a browser then finds a font for any script
@@ -38,10 +38,10 @@ _BAND_OPACITY = 0.15
 _BAR_GROUP_HEIGHT = 0.8  # of the distance between two rows; the rest is the gap
 _VERDICT_COLOURS = ("C2", "C3", "C1", "C4", "C0", "C5", "C7")  # in the order of `Kind`: green for passed
 _MAX_RANGE_FOR_FINE_TICKS = 300  # a log axis that spans a larger factor has ticks only at powers of ten
-_ENGLISH = Words()
+_ENGLISH = Translator()
 
 
-def drawn(chart: Callable[..., None], *data: Any, kind: str = "svg", words: Words = _ENGLISH) -> bytes:
+def drawn(chart: Callable[..., None], *data: Any, kind: str = "svg", words: Translator = _ENGLISH) -> bytes:
     """Draw one of the charts below, and return it as an image in the file format `kind`."""
     image = io.BytesIO()
     with rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
@@ -51,7 +51,7 @@ def drawn(chart: Callable[..., None], *data: Any, kind: str = "svg", words: Word
     return image.getvalue()
 
 
-def scaling(axes: Any, words: Words, curves: dict[str, dict[str, Any]]) -> None:
+def scaling(axes: Any, words: Translator, curves: dict[str, dict[str, Any]]) -> None:
     """Loss against the amount of data: each fitted curve, its interval, and its runs as dots."""
     has_few_curves = len(curves) <= _MAX_LABELS
     for name, curve in curves.items():
@@ -76,7 +76,7 @@ def scaling(axes: Any, words: Words, curves: dict[str, dict[str, Any]]) -> None:
         axes.legend()
 
 
-def pruning(axes: Any, words: Words, subsets: list[dict[str, Any]], margin: float) -> None:
+def pruning(axes: Any, words: Translator, subsets: list[dict[str, Any]], margin: float) -> None:
     """The rise in loss against the share of documents dropped, by score and at random."""
 
     def percentages(shares: Iterable[float]) -> list[float]:
@@ -95,7 +95,7 @@ def pruning(axes: Any, words: Words, subsets: list[dict[str, Any]], margin: floa
     axes.legend()
 
 
-def capabilities(axes: Any, words: Words, scores: dict[str, dict[str, Any]], stages: list[str]) -> None:
+def capabilities(axes: Any, words: Translator, scores: dict[str, dict[str, Any]], stages: list[str]) -> None:
     """A group of bars for each capability, with one bar for each stage."""
     bar_height = _BAR_GROUP_HEIGHT / len(stages)
     legend_and_axis_inches = 1.2
@@ -123,7 +123,7 @@ def capabilities(axes: Any, words: Words, scores: dict[str, dict[str, Any]], sta
     axes.figure.legend(loc="outside upper center", ncols=min(4, len(stages)), fontsize="small")
 
 
-def pass_at_k(axes: Any, words: Words, curves: dict[str, dict[str, Any]], stages: list[str]) -> None:
+def pass_at_k(axes: Any, words: Translator, curves: dict[str, dict[str, Any]], stages: list[str]) -> None:
     """pass@k against k, with each stage in the colour that it has in `capabilities`."""
     for stage, curve in curves.items():
         colour = f"C{stages.index(stage)}"
@@ -133,7 +133,7 @@ def pass_at_k(axes: Any, words: Words, curves: dict[str, dict[str, Any]], stages
     axes.legend()
 
 
-def checkpoints(axes: Any, words: Words, scores: dict[str, dict[str, Any]]) -> None:
+def checkpoints(axes: Any, words: Translator, scores: dict[str, dict[str, Any]]) -> None:
     """One score over a series of models."""
     models = list(scores)
     values, errors = _values_and_errors(scores.values())
@@ -143,7 +143,7 @@ def checkpoints(axes: Any, words: Words, scores: dict[str, dict[str, Any]]) -> N
     axes.set_ylabel(words(scores[models[0]]["metric"]))
 
 
-def failures(axes: Any, words: Words, runs: dict[str, dict[str, Any]]) -> None:
+def failures(axes: Any, words: Translator, runs: dict[str, dict[str, Any]]) -> None:
     """A stacked bar for each run, of the share of its samples that got each verdict."""
     left_edges = np.zeros(len(runs))
     for verdict, colour in zip(get_args(Kind), _VERDICT_COLOURS, strict=True):

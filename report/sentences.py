@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .words import Words
+from .words import Translator
 
 _VERDICT_ORDER = {"regressed": 0, "improved": 1}  # any other verdict comes last
 
@@ -12,7 +12,7 @@ def format_number(value: float) -> str:
     return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
 
 
-def subject(score: dict[str, Any], words: Words) -> str:
+def subject(score: dict[str, Any], words: Translator) -> str:
     """Name what a score or a comparison measures, as in "mmlu / algebra (accuracy)"."""
     name = " / ".join(part for part in (score["evaluation"], score["capability"]) if part)
     if name:
@@ -20,7 +20,7 @@ def subject(score: dict[str, Any], words: Words) -> str:
     return words(score["metric"], count=score.get("capabilities"))
 
 
-def sections(findings: dict[str, Any], words: Words) -> list[dict[str, Any]]:
+def sections(findings: dict[str, Any], words: Translator) -> list[dict[str, Any]]:
     """Return the report's sections, each with a heading, a verdict, a caveat and sentences."""
     report = []
     missing = [
@@ -43,12 +43,12 @@ def _section(heading: str, sentences: Sequence[str], verdict: str = "", caveat: 
     return {"heading": heading, "verdict": verdict, "caveat": caveat, "sentences": sentences}
 
 
-def headline(section: dict[str, Any], words: Words) -> str:
+def headline(section: dict[str, Any], words: Translator) -> str:
     verdict = words.space.join(part for part in (words(section["verdict"]), section["caveat"]) if part)
     return f"{section['heading']}: {verdict}" if verdict else str(section["heading"])
 
 
-def _caveat(stage: dict[str, Any], words: Words) -> str:
+def _caveat(stage: dict[str, Any], words: Translator) -> str:
     """Say how many scores got worse, unless the stage's verdict already says that it regressed."""
     regressions = sum(comparison["verdict"] == "regressed" for comparison in stage["comparisons"])
     if regressions and stage["verdict"] != "regressed":
@@ -56,7 +56,7 @@ def _caveat(stage: dict[str, Any], words: Words) -> str:
     return ""
 
 
-def step(stage: dict[str, Any], words: Words) -> Iterator[str]:
+def step(stage: dict[str, Any], words: Translator) -> Iterator[str]:
     """Describe what one stage changed: the average first, then what got worse, then the rest."""
     yield words("against", before=stage["before"], after=stage["after"])
     for comparison in sorted(stage["comparisons"], key=_reading_order):
@@ -69,7 +69,7 @@ def _reading_order(comparison: dict[str, Any]) -> tuple[bool, int]:
     return comparison["metric"] != "average", _VERDICT_ORDER.get(comparison["verdict"], len(_VERDICT_ORDER))
 
 
-def _describe_comparison(comparison: dict[str, Any], words: Words) -> str:
+def _describe_comparison(comparison: dict[str, Any], words: Translator) -> str:
     is_unchanged = "to_settle" in comparison
     key = "level" if is_unchanged else f"moved {comparison['verdict']}"
     sentences = [words(key, what=subject(comparison, words), **_before_and_after(comparison))]
@@ -86,7 +86,7 @@ def _before_and_after(comparison: dict[str, Any]) -> dict[str, str]:
     return {side: format_number(comparison[side]["value"]) for side in ("before", "after")}
 
 
-def _sensitivity_sentences(comparison: dict[str, Any], words: Words) -> Iterator[str]:
+def _sensitivity_sentences(comparison: dict[str, Any], words: Translator) -> Iterator[str]:
     """Say how small a change these items can detect, and how many a smaller change would need."""
     count = comparison["count"]
     if comparison["detectable"]:
@@ -98,7 +98,7 @@ def _sensitivity_sentences(comparison: dict[str, Any], words: Words) -> Iterator
         yield words("settle", needed=needed, size=format_number(comparison["to_settle"]))
 
 
-def _data_sentences(studies: list[dict[str, Any]], words: Words) -> Iterator[str]:
+def _data_sentences(studies: list[dict[str, Any]], words: Translator) -> Iterator[str]:
     """Describe the results of the scaling, pruning and overlap commands."""
     for study in studies:
         command = study["command"]
@@ -117,7 +117,7 @@ def _data_sentences(studies: list[dict[str, Any]], words: Words) -> Iterator[str
         yield words("no_leaks")
 
 
-def _base_model_sentences(studies: list[dict[str, Any]], words: Words) -> Iterator[str]:
+def _base_model_sentences(studies: list[dict[str, Any]], words: Translator) -> Iterator[str]:
     """Describe the results of the `select` command."""
     for study in studies:
         if study["command"] == "select" and "chosen" in study:

@@ -137,7 +137,7 @@ _TEXTS = {
 }
 
 
-class Words:
+class Translator:
     """Looks up a report's texts in one language: `words("wrote", file=path)`."""
 
     def __init__(self, language: str = "en") -> None:

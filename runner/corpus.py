@@ -75,7 +75,7 @@ class CorpusAnswers:
         session = self._model.session
 
         def start_reading() -> Iterator[Document]:
-            from ..cluster.shards import stream
+            from ..cluster.corpus_reader import stream
 
             documents = session.enter_context(closing(stream(self._corpus)))
             return chain([next(documents)], documents)

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
-from ..schemas.errors import DeadlyTask, RunError, TaskError
+from ..schemas.errors import RequestFailed, RequestKilledWorker, RunError
 
 _MOST_FAILURES_IN_A_ROW = 200  # after which the model itself is taken to be broken
 _DEADLY_FAILURE_WEIGHT = 50  # what a request counts for in that limit if it ended its worker
@@ -53,9 +53,9 @@ def run_stages(stages: Sequence[tuple[Stage[Any, Any, Any], Any]], tick: Callabl
             try:
                 stage.done(tag, future.result())
                 failures_in_a_row = 0
-            except TaskError as error:
+            except RequestFailed as error:
                 failures.append(f"{stage.name(tag)}: {error}")
-                failures_in_a_row += _DEADLY_FAILURE_WEIGHT if isinstance(error, DeadlyTask) else 1
+                failures_in_a_row += _DEADLY_FAILURE_WEIGHT if isinstance(error, RequestKilledWorker) else 1
         tick()
     if failures:
         raise RunError(

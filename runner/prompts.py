@@ -13,15 +13,15 @@ from ..storage import checkpoints
 
 def show_prompts(model: ModelOptions, questions_for: Callable[[bool], Iterable[Question]]) -> Result:
     """`questions_for` takes whether the model is a chat model."""
-    from ..models.local.framing import Framing
+    from ..models.local.input_processor import InputProcessor
 
-    framing = Framing(checkpoints.find(model.name, trust_remote_code=model.trust_remote_code))
-    tokenizer = framing.tokenizer
+    input_processor = InputProcessor(checkpoints.find(model.name, trust_remote_code=model.trust_remote_code))
+    tokenizer = input_processor.tokenizer
     is_chat = tokenizer.is_chat if model.setup.chat is None else model.setup.chat
     prompts = []
     lines = []
     for question in questions_for(is_chat):
-        fitted = framing.fit(question)
+        fitted = input_processor.fit(question)
         if fitted.spans:
             first = fitted.spans[0]
             # The scored tokens may start inside a character.

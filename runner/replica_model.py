@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..schemas.generation import Checkpoint, Needs, Setup
+from ..schemas.generation import Checkpoint, EngineRequirements, Setup
 from ..schemas.keys import digest
 from ..schemas.options import ModelOptions, RunOptions
 from ..schemas.requests import Request
@@ -62,7 +62,7 @@ class ReplicaModel:
             return Setup(**self._record["setup"])
         if self.session.is_dry_run:  # nothing is saved for this model, so any set-up finds the same work
             return replace(self._options.setup, window=self._options.window or USUAL_WINDOW)
-        setup = self.start().settle(self.checkpoint, self._options.setup)
+        setup = self.start().resolve_setup(self.checkpoint, self._options.setup)
         self._record = {"model": self.checkpoint.source, "setup": vars(setup), "ran_on": {}}
         return setup
 
@@ -78,7 +78,7 @@ class ReplicaModel:
         """Start Ray and the first replica, without waiting for the replica."""
         sweep = self.session.sweep
         pool = self.session.cluster.replicas(
-            self.checkpoint, self._options, sweep.needs if sweep else Needs(0)
+            self.checkpoint, self._options, sweep.requirements if sweep else EngineRequirements(0)
         )
         self.session.progress.status(f"Loading {self.checkpoint.source}")
         return pool

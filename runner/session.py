@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..cluster.connection import Cluster
 from ..report.progress import Progress
-from ..schemas.generation import Checkpoint, Needs
+from ..schemas.generation import Checkpoint, EngineRequirements
 from ..schemas.options import RunOptions
 from ..schemas.requests import Request
 from ..storage.run_folder import RunFolder, open_folder
@@ -20,7 +20,7 @@ class SweepContext(NamedTuple):
     checkpoint: Checkpoint
     folder: RunFolder
     progress: Progress
-    needs: Needs  # of all the jobs that share the replicas
+    requirements: EngineRequirements  # of all the jobs that share the replicas
     # In a dry run, this is given the requests that have no saved output. It ends the job by raising.
     dry_run: Callable[[Iterable[Request]], None] | None = None
 
@@ -53,5 +53,5 @@ class Session(ExitStack):
 
     def tick(self) -> None:
         """Stop if the cluster has failed, and save finished work now and then."""
-        self.cluster.check()
+        self.cluster.raise_if_stopped()
         self.folder.save_if_due()

@@ -13,10 +13,10 @@ def normalized(value: Any) -> str:
     if isinstance(value, Mapping):
         value = [f"{file}={encoding}" for file, encoding in value.items()]
     text = ",".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)
-    return spelled(rules_of(text))
+    return format_rules(rules_of(text))
 
 
-def spelled(rules: Mapping[str, str]) -> str:
+def format_rules(rules: Mapping[str, str]) -> str:
     return ",".join(f"{file}={encoding}" if file else encoding for file, encoding in rules.items())
 
 

@@ -30,11 +30,11 @@ class Damaged(RunError):
     """A file of the run folder is missing, or is not as it was written."""
 
 
-class TaskError(RunError):
+class RequestFailed(RunError):
     """One task failed each time that it was tried. The others may still succeed."""
 
 
-class DeadlyTask(TaskError):
+class RequestKilledWorker(RequestFailed):
     """One task killed its worker each time that it was tried."""
 
 

@@ -107,7 +107,7 @@ class Placement:
 
 
 @dataclass(frozen=True)
-class Needs:
+class EngineRequirements:
     """What an engine must be started with, to serve the requests that will come."""
 
     longest: int  # the most tokens in one sequence
@@ -116,7 +116,7 @@ class Needs:
     embeds: bool = False  # it computes embeddings instead of tokens
     sole_adapter: Checkpoint | None = None  # one that cannot be switched off, so the engine serves no other
 
-    def covering(self, other: Checkpoint | Needs) -> Needs:
+    def covering(self, other: Checkpoint | EngineRequirements) -> EngineRequirements:
         """Return these needs, widened to serve the other's adapters too."""
         return replace(self, rank=max(self.rank, other.rank), targets=self.targets | other.targets)
 

@@ -27,7 +27,7 @@ def field_names(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(field_name(str(name)) for name in names)
 
 
-def places_by_name(names: Iterable[str]) -> dict[str, list[int]]:
+def indexes_by_name(names: Iterable[str]) -> dict[str, list[int]]:
     """Return the indices of each name. `Math` and `math` are one group, under the first spelling."""
     spellings: dict[str, str] = {}
     indices: dict[str, list[int]] = {}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from .files import replacing
+from .files import atomic_write
 
 _SPARE_BYTES = 2 << 30  # of the disk, which the model cache leaves free
 _CHECKSUM_BYTES = 4
@@ -35,7 +35,7 @@ class DiskCache:
         return None
 
     def put(self, key: str, value: bytes) -> None:
-        with suppress(OSError), replacing(str(cache_folder() / self.name / key)) as stream:
+        with suppress(OSError), atomic_write(str(cache_folder() / self.name / key)) as stream:
             stream.write(_checksum(value))
             stream.write(value)
 

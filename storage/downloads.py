@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..schemas.errors import RunError
 from .cache import cache_folder
-from .files import replacing
+from .files import atomic_write
 
 MIRROR_VARIABLE = "STAGEWISE_BENCHMARK_MIRROR"
 _LARGEST_DOWNLOAD = 16 << 20
@@ -29,7 +29,7 @@ def download(url: str, sha256: str) -> Path:
             content = response.read(_LARGEST_DOWNLOAD)
         if _checksum(content, path.name) != sha256:
             raise ValueError("the file has the wrong SHA-256")
-        with replacing(str(path)) as stream:
+        with atomic_write(str(path)) as stream:
             stream.write(content)
     except (OSError, ValueError, HTTPException) as error:
         raise RunError(

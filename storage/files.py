@@ -11,7 +11,7 @@ from ..schemas.errors import RunError
 
 
 @contextmanager
-def replacing(path: str, system: Any = None) -> Iterator[Any]:
+def atomic_write(path: str, system: Any = None) -> Iterator[Any]:
     """Yield a binary stream whose content replaces `path` atomically, unless the block raises."""
     from pyarrow import fs, memory_map  # slow to import, and some commands write nothing
 
@@ -19,7 +19,7 @@ def replacing(path: str, system: Any = None) -> Iterator[Any]:
     if system.type_name != "local":
         # Closing an upload publishes it even if it is incomplete, so write locally and upload all at once.
         with TemporaryDirectory() as scratch:
-            with replacing(f"{scratch}/draft") as stream:
+            with atomic_write(f"{scratch}/draft") as stream:
                 yield stream
             with (
                 memory_map(f"{scratch}/draft") as whole,
@@ -42,7 +42,7 @@ def replacing(path: str, system: Any = None) -> Iterator[Any]:
 
 def write_bytes(path: str, content: bytes) -> None:
     try:
-        with replacing(os.path.abspath(os.path.expanduser(path))) as stream:
+        with atomic_write(os.path.abspath(os.path.expanduser(path))) as stream:
             stream.write(content)
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error}") from None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..schemas.errors import RunError
-from .files import replacing
+from .files import atomic_write
 from .outputs import check_target as check_target
 from .outputs import is_stream
 
@@ -25,7 +25,7 @@ def writing(items: str | Path | None) -> Iterator[Write]:
         with ExitStack() as stack:
             path = Path(items).expanduser()
             stream = stack.enter_context(
-                path.open("ab") if is_stream(path) else replacing(str(path.resolve()))
+                path.open("ab") if is_stream(path) else atomic_write(str(path.resolve()))
             )
             if path.suffix == ".gz":
                 stream = stack.enter_context(gzip.open(stream, "wb"))

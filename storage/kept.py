@@ -15,7 +15,7 @@ from ..schemas.errors import InputError, RunError
 from ..schemas.rows import Row
 from . import items
 from .corpus import ENDINGS, Corpus
-from .files import replacing
+from .files import atomic_write
 from .reader import RECORD_ENDINGS, read_lines
 from .streams import codec_of, locate, open_bytes, split_name
 
@@ -82,7 +82,7 @@ class KeptWriter:
             _write_csv(source, path, rows, encoding)
         elif ending in RECORD_ENDINGS:
             with _text_output(path, encoding) as output:
-                if ending in _JSON_LINES or not is_kept or self._is_json_lines(file):
+                if ending in _JSON_LINES or self._is_json_lines(file):
                     output.writelines(self._json_lines(file, is_kept))
                 else:
                     output.write("[\n" + ",\n".join(items.as_json(row.value) for row in rows) + "\n]\n")
@@ -124,7 +124,7 @@ def _binary_output(path: str) -> Iterator[Any]:
 
     filesystem, inner_path = locate(path) if "://" in path else (None, path)
     codec = codec_of(path)
-    with replacing(inner_path, filesystem) as stream:
+    with atomic_write(inner_path, filesystem) as stream:
         if not codec:
             yield stream
         elif codec == "xz":

@@ -48,7 +48,7 @@ def holds_records(path: str, encoding: str, keys: Collection[str]) -> bool:
     return split_name(path)[1] in RECORD_ENDINGS or _is_tab_separated_text(path, encoding, keys)
 
 
-def held(rows: Iterable[Row]) -> list[Row]:
+def read_all(rows: Iterable[Row]) -> list[Row]:
     """Read all the rows into memory, and refuse too many."""
     loaded = list(islice(rows, MOST_ROWS + 1))
     if len(loaded) > MOST_ROWS:
@@ -56,7 +56,7 @@ def held(rows: Iterable[Row]) -> list[Row]:
     return loaded
 
 
-def given_rows(source: Any, encoding: str, keys: Collection[str], noun: str = "Row") -> Iterator[Row]:
+def rows_from(source: Any, encoding: str, keys: Collection[str], noun: str = "Row") -> Iterator[Row]:
     """Return the rows of a file's name, of a table or of a list. Errors call a list's rows `noun`."""
     if isinstance(source, (str, PathLike)):
         return read_rows(str(source), encoding, keys)

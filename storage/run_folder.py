@@ -22,7 +22,7 @@ from ..schemas.errors import CannotWrite, Damaged, InputError, RunError
 from ..schemas.keys import digest
 from ..schemas.results import Result
 from . import checksums
-from .files import replacing
+from .files import atomic_write
 from .layout import SAVED_WORK, folder_name
 from .streams import locate
 
@@ -249,7 +249,7 @@ class RunFolder:
     @contextmanager
     def _writing(self, name: str) -> Iterator[Any]:
         try:
-            with replacing(f"{self._root}/{name}", self._system) as stream:
+            with atomic_write(f"{self._root}/{name}", self._system) as stream:
                 yield stream
         except OSError as error:
             raise CannotWrite(

@@ -56,18 +56,18 @@ def unloaded_replica(checkpoint, placement=ON_CPU):
 
 @contextmanager
 def loaded_replica(folder, engine, examples=(QUESTION,), **options):
-    """Yield a function that answers requests together. Its attributes are the `replica` and its `needs`."""
+    """Yield a function that answers requests together. It has the attributes `replica` and `requirements`."""
     checkpoint = checkpoints.find(str(folder), **options)
     with unloaded_replica(checkpoint) as replica:
-        setup = replica.settle(checkpoint, Setup(engine, "float32", chat=False))
-        needs, _ = replica.measure(checkpoint, setup, examples)
-        replica.load(setup, needs)
+        setup = replica.resolve_setup(checkpoint, Setup(engine, "float32", chat=False))
+        requirements, _ = replica.measure(checkpoint, setup, examples)
+        replica.load(setup, requirements)
 
         def answer(*requests):
             futures = [replica.submit((checkpoint, request)) for request in requests]
             return [future.result(300) for future in futures]
 
-        answer.needs = needs
+        answer.requirements = requirements
         answer.replica = replica
         try:
             yield answer

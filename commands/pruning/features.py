@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from ...cluster.mapping import mapping
+from ...cluster.parallel_map import open_mapper
 from ...evaluators.arrays import Array
 from ...evaluators.data.copies import Copies, find_copies
-from ...evaluators.metrics.perplexity import choose_windows, excerpts
+from ...evaluators.metrics.perplexity import choose_windows, perplexity_requests
 from ...runner.corpus import CorpusAnswers
 from ...runner.replica_model import open_model
 from ...schemas.errors import InputError, RunError
@@ -42,7 +42,7 @@ class CorpusFeatures:
 
     def copies(self, threshold: float) -> Copies:
         if threshold not in self._copies:
-            with mapping(self._settings.address, threads=True) as mapper:
+            with open_mapper(self._settings.address, threads=True) as mapper:
                 self._copies[threshold] = find_copies(in_batches(self._index.texts()), threshold, mapper)
         return self._copies[threshold]
 
@@ -106,7 +106,7 @@ class CorpusFeatures:
                 make_requests = partial(_memorization_requests, settings.prefix)
             else:
                 method = replace(choose_windows(None, None, True, model.setup.window), el2n=feature == "el2n")
-                make_requests = partial(excerpts, windows=method)
+                make_requests = partial(perplexity_requests, windows=method)
             documents = CorpusAnswers(model, corpus, settings.limit, method, make_requests)
             if documents.count != self.count():
                 raise RunError(f"{settings.corpus} changed while it was read. Run the command again.")

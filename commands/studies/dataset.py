@@ -4,7 +4,7 @@ from itertools import islice
 
 import numpy as np
 
-from ...cluster.mapping import mapping
+from ...cluster.parallel_map import open_mapper
 from ...evaluators.data import letters
 from ...evaluators.data.leaks import LeakIndex
 from ...schemas.conversations import read_turns
@@ -67,7 +67,7 @@ def read_study_data(source: object, settings: _StudySettings) -> StudyData:
 def _find_leaked(held_out: list[str], training: list[str]) -> set[int]:
     """Return the indices of the held-out texts that occur in the training texts."""
     leak_index = LeakIndex(letters.all_bare(held_out), _LEAK_THRESHOLD)
-    with mapping(None, threads=True) as mapper:
+    with open_mapper(None, threads=True) as mapper:
         leaks = [leak for batch in mapper(leak_index.search, in_batches(training)) for leak in batch]
     leaked = {leak.text for leak in leaks}
     if len(leaked) > _TEMPLATED_SHARE * len(held_out):

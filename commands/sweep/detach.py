@@ -6,8 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...cluster.jobs import JobClient
+from ...evaluators.scorers.user_file import ScorerFile
 from ...schemas import plans
-from ...schemas.encodings import rules_of, spelled
+from ...schemas.encodings import format_rules, rules_of
 from ...schemas.errors import InputError
 from ...schemas.plans import Plan
 from ...schemas.results import Result
@@ -15,6 +16,7 @@ from ...schemas.settings.sweeps import SweepSettings
 from ...storage.corpus import ENDINGS
 from ...storage.listing import list_files
 from .. import results
+from .jobs import scorer_file_of
 
 _MAX_UPLOAD_BYTES = 400 << 20  # Ray refuses an upload of 500 MB
 
@@ -66,20 +68,22 @@ def _encodings_relative_to(plan_folder: Path, encodings: str) -> str:
         is_uploaded = os.path.exists(file) and not os.path.isabs(file)
         path = os.path.relpath(file, plan_folder) if is_uploaded else file
         rules[path] = encoding
-    return spelled(rules)
+    return format_rules(rules)
 
 
 def _local_inputs(plan: Plan, plan_folder: Path) -> set[Path]:
     """Return the files to upload, which the plan names by relative paths. The cluster must have the rest."""
     inputs = {getattr(job.settings, name, None) for job in plan.jobs for name in plans.INPUTS}
+    scorers = set(map(scorer_file_of, plan.jobs))
     files: set[Path] = set()
     for source in plan.relative_paths:
-        if source not in inputs or not _absolute(source).is_relative_to(plan_folder):
+        if source not in inputs | scorers or not _absolute(source).is_relative_to(plan_folder):
             raise InputError(
                 f"--detach sends only input files from the plan's own folder. Write {source} as a URI, "
                 f"or as a full path that the cluster has."
             )
-        files.update(map(_absolute, list_files(source, ENDINGS)))
+        paths = ScorerFile.read(source).files if source in scorers else list_files(source, ENDINGS)
+        files.update(map(_absolute, paths))
     if sum(file.stat().st_size for file in files) > _MAX_UPLOAD_BYTES:
         raise InputError(
             f"The plan's local inputs are above {_MAX_UPLOAD_BYTES >> 20} MB. Put them in an object store."

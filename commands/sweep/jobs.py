@@ -9,11 +9,12 @@ from typing import Any
 from ... import __version__
 from ...cluster.connection import Cluster
 from ...evaluators.catalogue import is_named
+from ...evaluators.scorers.user_file import ScorerFile, is_scorer_file
 from ...report.progress import Progress
 from ...runner.session import SweepContext
 from ...schemas import plans
 from ...schemas.errors import CannotWrite, StagewiseError, explaining_shortages
-from ...schemas.generation import Checkpoint, Needs, SampleRequest
+from ...schemas.generation import Checkpoint, EngineRequirements, SampleRequest
 from ...schemas.grading import GRADER_VERSION
 from ...schemas.keys import digest
 from ...schemas.plans import Job
@@ -32,6 +33,13 @@ class _DryRunFinished(Exception):
     """Ends a command once it knows its requests, before it loads a model."""
 
 
+def scorer_file_of(job: Job) -> str | None:
+    """Return the job's FILE.py:FUNCTION, if it has one."""
+    if job.command == "bench" and is_scorer_file(job.settings.scorer):
+        return str(job.settings.scorer)
+    return None
+
+
 class InputFingerprints:
     """Fingerprints each input once, however many jobs read it."""
 
@@ -40,7 +48,10 @@ class InputFingerprints:
 
     def of(self, job: Job) -> list[str]:
         sources = [getattr(job.settings, name, None) for name in plans.INPUTS]
-        return [self._fingerprint(source) for source in sources if source and not is_named(source)]
+        fingerprints = [self._fingerprint(source) for source in sources if source and not is_named(source)]
+        if scorer := scorer_file_of(job):
+            fingerprints.append(ScorerFile.read(scorer).key)
+        return fingerprints
 
     def _fingerprint(self, source: str) -> str:
         if source not in self._cache:
@@ -77,13 +88,13 @@ class JobRun:
             self.state = "done"
             self._summary = saved
 
-    def run(self, cluster: Cluster, needs: Needs) -> None:
+    def run(self, cluster: Cluster, requirements: EngineRequirements) -> None:
         self.state = "running"
         try:
             with explaining_shortages():
                 folder = RunFolder(self.spec.settings.out)
                 if self.checkpoint:
-                    context = SweepContext(cluster, self.checkpoint, folder, self._progress, needs)
+                    context = SweepContext(cluster, self.checkpoint, folder, self._progress, requirements)
                     result = self._run_command(context)
                 else:
                     result = self._run_command()
@@ -115,7 +126,9 @@ class JobRun:
             raise _DryRunFinished
 
         if self.checkpoint:
-            context = SweepContext(cluster, self.checkpoint, folder, self._progress, Needs(0), on_requests)
+            context = SweepContext(
+                cluster, self.checkpoint, folder, self._progress, EngineRequirements(0), on_requests
+            )
             with suppress(_DryRunFinished):
                 self._run_command(context)
 

@@ -6,6 +6,8 @@ from itertools import product
 from typing import Any, NamedTuple, get_origin
 
 from ...evaluators.catalogue import is_named
+from ...evaluators.scorers import SCORERS
+from ...evaluators.scorers.user_file import is_scorer_file
 from ...schemas import plans
 from ...schemas.plans import Model
 from ...schemas.rows import field_name
@@ -39,7 +41,11 @@ class PlanReader:
         self.relative_paths: set[str] = set()
 
     def value(self, option: str, entry: Entry) -> Any:
-        if option in ("model", "scorer"):
+        if option == "scorer" and is_scorer_file(entry.text()):
+            return self._path(entry)
+        if option == "scorer" and entry.text() in ("auto", *SCORERS):
+            return entry.text()
+        if option in ("model", "scorer"):  # in a prune study, the scorer is a model
             return self._model_location(entry)
         if option == "benchmark" and is_named(entry.text()) and not self._exists(entry.text()):
             return entry.text()

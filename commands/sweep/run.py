@@ -13,7 +13,7 @@ from ... import __version__
 from ...cluster.connection import Cluster
 from ...report.progress import Progress
 from ...schemas.errors import InputError, RunError, StagewiseError
-from ...schemas.generation import Checkpoint, Needs
+from ...schemas.generation import Checkpoint, EngineRequirements
 from ...schemas.plans import Job, Plan
 from ...schemas.results import Result
 from ...schemas.settings.sweeps import SweepSettings
@@ -113,7 +113,7 @@ def _run_jobs(
     try:
         with _heartbeat(status, folder):
             for study in studies:  # one at a time, since each can fill the cluster
-                study.run(cluster, Needs(0))
+                study.run(cluster, EngineRequirements(0))
             scheduler.run()
     except BaseException:
         last_status = status.snapshot("stopped")  # before the stop makes the running jobs fail

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ...cluster.connection import Cluster, replicas_key
 from ...runner.replica_model import USUAL_WINDOW
 from ...schemas.errors import StagewiseError
-from ...schemas.generation import Needs
+from ...schemas.generation import EngineRequirements
 from .jobs import JobRun
 
 _POLL_SECONDS = 1  # how soon a change in the cluster's size is noticed
@@ -29,7 +29,7 @@ class Scheduler:
         self._running: dict[str, threading.Thread] = {}
         self._prefetched: set[str] = set()
         self._group_finished = threading.Event()
-        cluster.sharers = self._concurrent_groups
+        cluster.concurrent_models = self._concurrent_groups
 
     def run(self) -> None:
         while self._step():
@@ -44,7 +44,7 @@ class Scheduler:
 
     def _step(self) -> bool:
         """Start the groups that there is room for. Return whether any is unfinished."""
-        self._cluster.check()
+        self._cluster.raise_if_stopped()
         self._running = {key: thread for key, thread in self._running.items() if thread.is_alive()}
         if self._waiting:
             _, next_jobs = self._waiting[0]
@@ -63,7 +63,7 @@ class Scheduler:
     def _capacity(self, gpus_per_replica: float | None) -> int:
         """Return how many models may run at once."""
         resources = self._cluster.resources(gpus_per_replica is None)
-        capacity = resources.usual_count(resources.gpus_each(gpus_per_replica))
+        capacity = resources.default_actor_count(resources.gpus_per_actor(gpus_per_replica))
         if resources.can_grow:
             capacity *= 2  # the models that do not fit yet make the autoscaler add nodes
         if self._max_replicas:
@@ -72,28 +72,28 @@ class Scheduler:
 
     def _run_group(self, key: str, jobs: list[JobRun]) -> None:
         """Adapters take turns. One adapter's commands run together, so that no replica idles as one ends."""
-        needs = Needs(USUAL_WINDOW)
+        requirements = EngineRequirements(USUAL_WINDOW)
         for job in jobs:
             if job.checkpoint:
-                needs = needs.covering(job.checkpoint)
+                requirements = requirements.covering(job.checkpoint)
         try:
             for model_jobs in _group_by(
                 jobs, lambda job: job.checkpoint and job.checkpoint.identity
             ).values():
                 # Jobs of one command run in order: they may share requests, which the later one finds saved.
                 queues = _group_by(model_jobs, lambda job: job.spec.command).values()
-                threads = [_start_thread(self._run_in_order, queue, needs) for queue in queues]
+                threads = [_start_thread(self._run_in_order, queue, requirements) for queue in queues]
                 for thread in threads:
                     thread.join()
         finally:
             self._cluster.release(key)
             self._group_finished.set()
 
-    def _run_in_order(self, jobs: list[JobRun], needs: Needs) -> None:
+    def _run_in_order(self, jobs: list[JobRun], requirements: EngineRequirements) -> None:
         with suppress(StagewiseError):  # the cluster has stopped, which `run` reports
             for job in jobs:
-                self._cluster.check()
-                job.run(self._cluster, needs)
+                self._cluster.raise_if_stopped()
+                job.run(self._cluster, requirements)
 
     def _prefetch(self) -> None:
         """Download each waiting model to the nodes of the running one that it will likely replace."""

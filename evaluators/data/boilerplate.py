@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from ..arrays import Array
-from .words import Words
+from .words import Translator
 
 _MIN_SHARING_TEXTS = 20  # a text is mostly boilerplate if its median shingle is in this many texts
 _RARITY = 5  # a rare shingle is in this many times fewer texts than that; a passage may have a few copies
@@ -21,10 +21,10 @@ def unique_passages(read_batches: Callable[[], Iterable[Sequence[str]]]) -> Iter
     shift = 32 - _COUNTER_BITS
     text_counts = np.zeros(1 << _COUNTER_BITS, np.uint32)
     for batch in read_batches():
-        _, shingles = Words(batch).shingles()
+        _, shingles = Translator(batch).shingles()
         np.add.at(text_counts, shingles >> shift, np.uint32(1))
     for batch in read_batches():
-        words = Words(batch)
+        words = Translator(batch)
         text_ids = words.text_ids.astype(np.int64)
         counts = text_counts[words.trigrams() >> shift].astype(np.int64)
         medians = _median_of_text(counts, text_ids)

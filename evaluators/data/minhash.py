@@ -11,7 +11,7 @@ from ...schemas.examples import SYSTEM_ROLES, Example, turns_of
 from ..arrays import Array
 from .outlines import Outline, outline
 from .ranges import start_offsets
-from .words import MULTIPLIER, Words, mix_bits
+from .words import MULTIPLIER, Translator, mix_bits
 
 CONTENT_HASH_BYTES = 16
 _MISS_RATE = 0.004  # the chance that a pair exactly at the threshold shares no band
@@ -64,7 +64,7 @@ def sketch_batch(banding: Banding, texts: Sequence[str]) -> Sketch:
         whole = "\0".join(chain.from_iterable(text.turns)) if isinstance(text, Example) else text
         content_hashes.append(hashlib.sha256(whole.encode(errors="replace")).digest()[:CONTENT_HASH_BYTES])
 
-    words = Words(parts)
+    words = Translator(parts)
     part_ids, shingles = words.shingles()
     part_sizes = np.bincount(part_ids, minlength=len(parts))
     text_sizes = np.add.reduceat(part_sizes, start_offsets(part_counts))

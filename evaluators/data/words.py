@@ -17,7 +17,7 @@ def mix_bits(values: Array) -> Array:
     return values
 
 
-class Words:
+class Translator:
     """The words of some texts, one text after another. A symbol counts as a word."""
 
     def __init__(self, texts: Sequence[str]) -> None:

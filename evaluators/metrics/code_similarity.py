@@ -7,7 +7,7 @@ from ...schemas.evaluation import Output
 from ...schemas.grading import Verdict
 from ...schemas.options import MetricOptions
 from ...schemas.problems import Problem
-from .similarity.scoring import MAX_CHARACTERS, Comparison, check_metrics
+from .similarity.scoring import MAX_CHARACTERS, SimilarityScores, check_metrics
 
 
 def check_references(problems: Iterable[Problem], metrics: MetricOptions) -> None:
@@ -19,7 +19,7 @@ def check_references(problems: Iterable[Problem], metrics: MetricOptions) -> Non
 
 def compare_with_references(
     problems: Sequence[Problem], samples: Iterable[tuple[Output, Verdict]], metrics: MetricOptions
-) -> Comparison:
+) -> SimilarityScores:
     pairs = []
     for output, verdict in samples:
         problem = problems[output.item]
@@ -27,7 +27,7 @@ def compare_with_references(
         pairs.append(
             [_without_prompt(program, problem.prompt)[: MAX_CHARACTERS // 2] for program in programs]
         )
-    return Comparison(pairs, metrics.names, metrics.language or "python")
+    return SimilarityScores(pairs, metrics.names, metrics.language or "python")
 
 
 def _without_prompt(program: str, prompt: str) -> str:

@@ -22,13 +22,13 @@ def choose_windows(size: int | None, stride: int | None, bos: bool, model_window
     return Windows(size, stride or size, bos)
 
 
-def excerpts(text: str, windows: Windows) -> list[PerplexityRequest]:
+def perplexity_requests(text: str, windows: Windows) -> list[PerplexityRequest]:
     """Split the scoring of a long document into several requests, so that replicas can share it."""
     parts = min(math.ceil(len(text) / _PART_CHARACTERS), _MAX_PARTS)
     return [PerplexityRequest(text, windows, part, parts) for part in range(parts)]
 
 
-class Pool:
+class PerplexityTotals:
     """Pools the log-likelihoods of documents into the metrics of their corpus."""
 
     def __init__(self) -> None:

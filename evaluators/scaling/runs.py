@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...schemas.numbers import read_numbers
-from ...schemas.rows import Row, field_name, places_by_name
+from ...schemas.rows import Row, field_name, indexes_by_name
 from ..arrays import Array
 from .laws import FLOPS_PER_PARAM_AND_TOKEN, Sizes
 
@@ -77,7 +77,7 @@ def group_rows(rows: Sequence[Row], columns: Sequence[str]) -> dict[str, list[in
         if "" in values:
             raise row.lacks(f"a value in the column `{columns[values.index('')]}`")
         names.append(", ".join(values))
-    return places_by_name(names)
+    return indexes_by_name(names)
 
 
 def _choose_columns(row: Row, unit: str | None) -> tuple[dict[str, str], str]:

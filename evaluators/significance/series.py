@@ -12,7 +12,7 @@ import numpy as np
 
 from ...schemas.keys import digest
 from ...schemas.results import Metric
-from ...schemas.rows import places_by_name
+from ...schemas.rows import indexes_by_name
 from ..arrays import Array
 from ..metrics.means import t_interval
 from ..metrics.similarity.measure import best_score
@@ -137,7 +137,7 @@ def _scores(result: dict[str, Any], read: ReadColumns) -> Iterator[Series]:
     further = _further_means(items, read, [*settings.get("scorer_values", ()), *similarities])
     capabilities = {"": list(range(len(names)))}
     if "groups" in result:
-        capabilities = places_by_name(category or "other" for category in items.column("category"))
+        capabilities = indexes_by_name(category or "other" for category in items.column("category"))
     metrics = [] if is_code else items.column("metric")
     for capability, indexes in capabilities.items():
         if is_code:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from ...schemas.errors import InputError, RunError
-from ...schemas.generation import Checkpoint, Needs, Placement, Setup
+from ...schemas.generation import Checkpoint, EngineRequirements, Placement, Setup
 from ...schemas.requests import EmbeddingRequest, Request
 from ...storage import checkpoints
 from .gpu_lock import gpu_lock
@@ -29,49 +29,55 @@ class Replica:
         threads = min(placement.threads, len(os.sched_getaffinity(0)))
         os.environ.update(_ENVIRONMENT, OMP_NUM_THREADS=str(threads))
         gc.disable()  # until the model is loaded: collecting takes a fifth of the time of these imports
-        from .framing import Framing
+        from .input_processor import InputProcessor
 
         self._base = checkpoint
         self._placement = replace(placement, threads=threads)
-        self._framing = lru_cache(maxsize=_CACHED_CHECKPOINTS)(Framing)
+        self._input_processor = lru_cache(maxsize=_CACHED_CHECKPOINTS)(InputProcessor)
         self._handler = lru_cache(maxsize=_CACHED_CHECKPOINTS)(self._create_handler)
         self._engine: Any = None
         self._merged_adapter: Checkpoint | None = None  # one that is part of the engine's weights
         self._gpu_lock_polls = 0
 
-    def settle(self, checkpoint: Checkpoint, requested: Setup) -> Setup:
+    def resolve_setup(self, checkpoint: Checkpoint, requested: Setup) -> Setup:
         """Resolve every `auto` and `None` of the set-up, for this model on this node."""
         from .engines import choice
-        from .framing import loading
+        from .input_processor import loading
 
-        framing = self._framing(checkpoint)
+        input_processor = self._input_processor(checkpoint)
         with loading(self._base.source):
-            setup = choice.settle(requested, self._base, framing.config, self._placement)
-        chat = framing.tokenizer.is_chat if requested.chat is None else requested.chat
-        return replace(setup, chat=chat, window=framing.window)
+            setup = choice.resolve_setup(requested, self._base, input_processor.config, self._placement)
+        chat = input_processor.tokenizer.is_chat if requested.chat is None else requested.chat
+        return replace(setup, chat=chat, window=input_processor.window)
 
-    def measure(self, checkpoint: Checkpoint, setup: Setup, examples: Sequence[Request]) -> tuple[Needs, int]:
+    def measure(
+        self, checkpoint: Checkpoint, setup: Setup, examples: Sequence[Request]
+    ) -> tuple[EngineRequirements, int]:
         """Check example requests before any weights load. Return what they need, and the GPUs per replica."""
         from .engines import choice
-        from .framing import loading
+        from .input_processor import loading
 
-        framing = self._framing(checkpoint)
-        longest = max(framing.length(request) for request in examples)
-        needs = Needs(longest, embeds=isinstance(examples[0], EmbeddingRequest))
+        input_processor = self._input_processor(checkpoint)
+        longest = max(input_processor.length(request) for request in examples)
+        requirements = EngineRequirements(longest, embeds=isinstance(examples[0], EmbeddingRequest))
         with loading(checkpoint.source):
             if checkpoint.base:
-                needs = self._with_adapter(needs, checkpoint, setup)
-            return needs, choice.gpus_needed(setup, self._base, framing.config, self._placement)
+                requirements = self._with_adapter(requirements, checkpoint, setup)
+            return requirements, choice.gpus_needed(
+                setup, self._base, input_processor.config, self._placement
+            )
 
-    def load(self, setup: Setup, needs: Needs) -> tuple[int, dict[str, Any]]:
+    def load(self, setup: Setup, requirements: EngineRequirements) -> tuple[int, dict[str, Any]]:
         """Start the engine. Return its capacity, and the device and library versions for the run's record."""
         from .engines import choice, weights
-        from .framing import loading
+        from .input_processor import loading
 
-        start_engine = choice.engine_factory(setup, self._placement, needs, self._base.trust_remote_code)
+        start_engine = choice.engine_factory(
+            setup, self._placement, requirements, self._base.trust_remote_code
+        )
         shares_gpu = 0 < self._placement.gpus < 1
-        with loading((needs.sole_adapter or self._base).source):
-            folder = self._fetch_weights(setup, needs.sole_adapter)
+        with loading((requirements.sole_adapter or self._base).source):
+            folder = self._fetch_weights(setup, requirements.sole_adapter)
             lock = gpu_lock(on_wait=self._count_lock_poll) if shares_gpu else nullcontext()
             with lock, weights.naming_damaged_file(folder):
                 self._engine = start_engine(folder)
@@ -102,26 +108,28 @@ class Replica:
         from .engines import weights
 
         # Nothing merges into quantized weights. There the transformers engine applies the adapter for good.
-        if not sole_adapter or weights.is_quantized(self._framing(sole_adapter).config):
+        if not sole_adapter or weights.is_quantized(self._input_processor(sole_adapter).config):
             return checkpoints.fetch(self._base, weights=True)
         from .engines.adapter_merging import merged_folder
 
         self._merged_adapter = sole_adapter
         return merged_folder(sole_adapter, setup.dtype)
 
-    def _with_adapter(self, needs: Needs, checkpoint: Checkpoint, setup: Setup) -> Needs:
+    def _with_adapter(
+        self, requirements: EngineRequirements, checkpoint: Checkpoint, setup: Setup
+    ) -> EngineRequirements:
         from .engines import adapters, weights
 
         adapter = adapters.Adapter(checkpoint)
-        config = self._framing(checkpoint).config
+        config = self._input_processor(checkpoint).config
         if adapter.can_be_switched(config, setup):
-            return replace(needs, rank=checkpoint.rank, targets=adapter.targets)
+            return replace(requirements, rank=checkpoint.rank, targets=adapter.targets)
         if setup.engine == "vllm" and weights.is_quantized(config):
             raise InputError(
                 f"vLLM can run the adapter {checkpoint.source} only merged into its base, and that base is "
                 "quantized. Use the base that is not quantized, or pass --engine transformers."
             )
-        return replace(needs, sole_adapter=checkpoint)
+        return replace(requirements, sole_adapter=checkpoint)
 
     def _create_handler(self, checkpoint: Checkpoint) -> Any:
         from .request_handler import RequestHandler
@@ -132,14 +140,16 @@ class Replica:
         adapter_folder = ""
         if checkpoint.base and not merged:
             adapter_folder = checkpoints.fetch(checkpoint, weights=True)
-        framing = self._framing(checkpoint)
-        return RequestHandler(self._engine, framing, adapter_folder, self._vocab_size(checkpoint))
+        input_processor = self._input_processor(checkpoint)
+        return RequestHandler(self._engine, input_processor, adapter_folder, self._vocab_size(checkpoint))
 
     def _vocab_size(self, checkpoint: Checkpoint) -> int | None:
         """Return how many tokens have an embedding, if the config says."""
         from .engines.adapters import Adapter
 
-        size: int | None = getattr(self._framing(checkpoint).config.get_text_config(), "vocab_size", None)
+        size: int | None = getattr(
+            self._input_processor(checkpoint).config.get_text_config(), "vocab_size", None
+        )
         if size and checkpoint.base:  # the adapter may have added tokens
             return max(size, Adapter(checkpoint).saved_rows)
         return size

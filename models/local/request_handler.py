@@ -27,17 +27,19 @@ from ...schemas.requests import (
     Request,
 )
 from . import stopping
-from .framing import Framing
 from .futures import when_all
+from .input_processor import InputProcessor
 
 
 class RequestHandler:
     """Serves one checkpoint: the engine's base model, or one of its adapters."""
 
-    def __init__(self, engine: Any, framing: Framing, adapter: str, vocab_size: int | None) -> None:
+    def __init__(
+        self, engine: Any, input_processor: InputProcessor, adapter: str, vocab_size: int | None
+    ) -> None:
         self._engine = engine
-        self._framing = framing
-        self._tokenizer = framing.tokenizer
+        self._input_processor = input_processor
+        self._tokenizer = input_processor.tokenizer
         self._adapter = adapter
         self._vocab_size = vocab_size
 
@@ -57,7 +59,9 @@ class RequestHandler:
         prompt = request.prompt
         prompt_tokens = self._tokenizer.encode(prompt)
         self._require_embeddings(prompt_tokens)
-        max_new_tokens = min(request.sampling.max_new_tokens, self._framing.window - len(prompt_tokens))
+        max_new_tokens = min(
+            request.sampling.max_new_tokens, self._input_processor.window - len(prompt_tokens)
+        )
         token_request = TokenRequest(
             prompt=prompt_tokens,
             seed=request.seed,
@@ -76,7 +80,7 @@ class RequestHandler:
         return when_all([self._engine.submit(token_request)], to_sample)
 
     def _question(self, question: Question) -> Future[Answer]:
-        fitted = self._framing.fit(question)
+        fitted = self._input_processor.fit(question)
         make_answer = partial(Answer, dropped_shots=fitted.dropped_shots, lost_bytes=fitted.lost_bytes)
 
         def from_likelihoods(likelihoods: list[Likelihood]) -> Answer:
@@ -96,7 +100,7 @@ class RequestHandler:
         return when_all([self._sample(request)], from_sample)
 
     def _perplexity(self, request: PerplexityRequest) -> Future[Answer]:
-        spans, unscored_bytes = self._framing.spans(request)
+        spans, unscored_bytes = self._input_processor.spans(request)
 
         def to_answer(likelihoods: list[Likelihood]) -> Answer:
             logprobs = [logprob for likelihood in likelihoods for logprob in likelihood.logprobs]

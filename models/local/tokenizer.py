@@ -104,7 +104,7 @@ class Tokenizer:
             return self.start() + tokens, 0
         return tokens, len(_common_prefix(text, self.decode(tokens[:1])).encode())
 
-    def lesson(self, example: str | Turns) -> tuple[list[int], list[bool]]:
+    def encode_for_training(self, example: str | Turns) -> tuple[list[int], list[bool]]:
         """Return the tokens to train on, and which are in the loss: all of a text, or a chat's replies."""
         if isinstance(example, str):
             tokens, _ = self.document(example, bos=True)

@@ -25,7 +25,7 @@ def encode(
     token_arrays = []
     mask_arrays = []
     for document in documents:
-        tokens, loss_mask = tokenizer.lesson(document)
+        tokens, loss_mask = tokenizer.encode_for_training(document)
         token_arrays.append(np.array(tokens, np.int32))
         mask_arrays.append(np.array(loss_mask, bool))
     data = TokenizedData(

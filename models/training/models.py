@@ -14,7 +14,7 @@ from transformers import AutoConfig, PreTrainedTokenizerFast
 from ...schemas.training import InitialModel, Recipe
 from ...storage import checkpoints
 from ..local.engines.loading import count_params, model_class, read_model
-from ..local.framing import loading, window_of
+from ..local.input_processor import loading, window_of
 from ..local.tokenizer import Tokenizer
 
 _END_TOKEN = "<|end|>"

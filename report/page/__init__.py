@@ -9,13 +9,13 @@ import jinja2
 
 from ..formats import method_note, tables
 from ..sentences import sections
-from ..words import Words
+from ..words import Translator
 from .charts import charts
 
 _MAX_OPEN_ROWS = 40  # a longer table starts collapsed
 
 
-def as_html(findings: dict[str, Any], words: Words) -> str:
+def as_html(findings: dict[str, Any], words: Translator) -> str:
     script = _read_asset("page.js")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     return environment.from_string(_read_asset("page.html")).render(

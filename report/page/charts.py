@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import plots
 from ..sentences import subject
-from ..words import Words
+from ..words import Translator
 
 _MAX_CHARTS = 8  # of one kind; the tables have the rest
 _CAPABILITIES_PER_CHART = 12
@@ -16,13 +16,13 @@ _Grouped = dict[str, dict[str, Any]]  # by what was measured, and then by model
 _Chart = tuple[str, Callable[..., None], tuple[Any, ...]]  # a heading, a function of `plots`, and its data
 
 
-def charts(findings: dict[str, Any], words: Words) -> Iterator[tuple[str, bytes]]:
+def charts(findings: dict[str, Any], words: Translator) -> Iterator[tuple[str, bytes]]:
     """Yield each chart's heading and SVG image, in the order of the page."""
     for heading, plot, data in (*_study_charts(findings["studies"], words), *_model_charts(findings, words)):
         yield heading, plots.drawn(plot, *data, words=words)
 
 
-def _study_charts(studies: list[dict[str, Any]], words: Words) -> Iterator[_Chart]:
+def _study_charts(studies: list[dict[str, Any]], words: Translator) -> Iterator[_Chart]:
     for study in studies:
         groups = study.get("groups") or {"": study}
         curves = {name: group["curve"] for name, group in groups.items() if "curve" in group}
@@ -32,7 +32,7 @@ def _study_charts(studies: list[dict[str, Any]], words: Words) -> Iterator[_Char
             yield words("pruning"), plots.pruning, (study["sets"], study["settings"]["margin"])
 
 
-def _model_charts(findings: dict[str, Any], words: Words) -> Iterator[_Chart]:
+def _model_charts(findings: dict[str, Any], words: Translator) -> Iterator[_Chart]:
     # "standing" has the model that stands for each stage. One without a stage is labelled by its name.
     labels = {model: words(stage) or model for model, stage in findings["standing"].items()}
     stages = list(labels.values())
@@ -52,7 +52,7 @@ def _model_charts(findings: dict[str, Any], words: Words) -> Iterator[_Chart]:
         yield f"{words('failures')} · {name}", plots.failures, (runs,)
 
 
-def _main_scores(findings: dict[str, Any], words: Words) -> _Grouped:
+def _main_scores(findings: dict[str, Any], words: Translator) -> _Grouped:
     """Group the scores in each evaluation's main metric, without the base models that were not chosen."""
     scores: _Grouped = {}
     for score in findings["scores"]:

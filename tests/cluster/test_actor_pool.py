@@ -105,7 +105,7 @@ def test_a_model_that_waits_for_a_gpu_holds_up_no_other(tiny_model):
     """Otherwise the one that has the GPU would never finish and give it up."""
     is_waiting, is_free = threading.Event(), threading.Event()
 
-    def settle(checkpoint, requested):
+    def resolve_setup(checkpoint, requested):
         if not is_waiting.is_set():
             is_waiting.set()
             is_free.wait(30)
@@ -114,7 +114,7 @@ def test_a_model_that_waits_for_a_gpu_holds_up_no_other(tiny_model):
     def setup():
         settings = ModelSettings(model=tiny_model, quiet=True)
         with open_model(settings.model_options(chat=False), settings.run_options) as replica_model:
-            replica_model.start = lambda: SimpleNamespace(settle=settle)
+            replica_model.start = lambda: SimpleNamespace(resolve_setup=resolve_setup)
             return replica_model.setup
 
     with ThreadPoolExecutor(2) as executor:

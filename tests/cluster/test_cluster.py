@@ -20,7 +20,7 @@ import stagewise
 from stagewise.cluster import autoscaler, trials
 from stagewise.cluster.faults import summarize
 from stagewise.cluster.resources import Node, Resources
-from stagewise.cluster.shipping import shipping
+from stagewise.cluster.runtime_env import runtime_env_options
 from stagewise.cluster.startup import connected, staying_local
 from stagewise.schemas.generation import Placement
 
@@ -104,7 +104,7 @@ def test_a_second_cluster_in_one_process_gets_the_package_too():
             nodes = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
             try:
                 ray.init(nodes.address)
-                task = ray.remote(**shipping())(lambda: "started")
+                task = ray.remote(**runtime_env_options())(lambda: "started")
                 assert ray.get(task.remote()) == "started"
             finally:
                 ray.shutdown()

@@ -64,6 +64,13 @@ def test_the_slurm_script_runs_a_sweep_that_needs_all_of_its_nodes(shared, tiny_
 @pytest.mark.model
 def test_a_detached_sweep_takes_its_inputs_along(shared, tiny_model):
     write_sweep([tiny_model], n=2)
+    Path("helper.py").write_text("LONGEST = 3")
+    Path("mine.py").write_text("import helper\ndef grade(item, reply): return len(reply) < helper.LONGEST")
+    plan = json.loads(Path("plan.yaml").read_text())
+    plan["evaluations"][-1] = {
+        "bench": {"benchmark": "questions.jsonl", "scorer": "mine.py", "max_new_tokens": 2}
+    }
+    Path("plan.yaml").write_text(json.dumps(plan))
     states, _ = run_isolated(
         shared, script("detached"), RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=os.urandom(16).hex()
     )

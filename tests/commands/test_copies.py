@@ -178,6 +178,14 @@ def deduplicated(source, kept, **options):
     return stagewise.prune(source, by="duplicates", kept=kept, quiet=True, **options)
 
 
+def test_a_json_file_past_the_limit_is_written_as_an_empty_list():
+    Path("corpus").mkdir()
+    for name in ("a", "b"):
+        Path(f"corpus/{name}.json").write_text(json.dumps(ROWS))
+    deduplicated("corpus", "kept", limit=1)
+    assert [json.loads(Path(f"kept/{name}.json").read_text()) for name in "ab"] == [ROWS[:1], []]
+
+
 def test_each_format_is_written_as_it_came():
     Path("a.json").write_text(json.dumps(ROWS, indent=1))
     deduplicated("a.json", "kept.json.gz")

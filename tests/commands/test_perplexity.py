@@ -17,7 +17,7 @@ import pytest
 from support import STAGEWISE, cli, read_lines, saved_rows, survivors, wait_until, write_lines
 
 import stagewise
-from stagewise.cluster import shards
+from stagewise.cluster import corpus_reader
 from stagewise.cluster.startup import connected
 from stagewise.storage.corpus import MAX_CHARACTERS, Corpus
 
@@ -88,10 +88,12 @@ print(json.dumps([result.to_dict(), list(sys.modules)]))
 @pytest.mark.ray
 def test_ray_data_holds_back_for_a_slow_consumer_without_spinning(monkeypatch):
     write_lines("corpus.jsonl", [{"text": f"{index:<100000}"} for index in range(400)])
-    steps, pause = [], shards._Pause.on_execution_step
-    monkeypatch.setattr(shards._Pause, "on_execution_step", lambda *given: (steps.append(1), pause(*given)))
+    steps, pause = [], corpus_reader._ThrottleScheduler.on_execution_step
+    monkeypatch.setattr(
+        corpus_reader._ThrottleScheduler, "on_execution_step", lambda *given: (steps.append(1), pause(*given))
+    )
     with connected(None):
-        stream = shards.stream(Corpus(["corpus.jsonl"], None, "files", "utf-8"))
+        stream = corpus_reader.stream(Corpus(["corpus.jsonl"], None, "files", "utf-8"))
         first, started = next(stream), len(steps)
         wait_until(lambda: len(steps) > started + 30)  # it is still at work, so it has not read all
         assert [int(document.text) for document in (first, *stream)] == list(range(400))
@@ -124,7 +126,7 @@ def test_scores_agree_on_one_worker_on_two_after_a_kill_and_after_ctrl_c(tiny_mo
         return process.returncode
 
     def kill_a_replica(process, family):
-        replicas = [child for child in family if "ray::Host" in " ".join(child.cmdline())]
+        replicas = [child for child in family if "ray::WorkerActor" in " ".join(child.cmdline())]
         os.kill(max(replicas, key=lambda child: child.cpu_times().user).pid, signal.SIGKILL)
 
     assert run("one", meanwhile=lambda process, _: process.send_signal(signal.SIGINT)) == 130

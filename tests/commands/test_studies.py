@@ -120,7 +120,7 @@ def test_a_prune_study_finds_planted_redundancy_and_beats_random(functions):
 )
 def test_only_replies_and_their_ends_are_learned(model, row):
     tokenizer, _ = models.read_tokenizer(find_initial_model(model, trust_remote_code=False))
-    tokens, loss_mask = tokenizer.lesson(read_turns(Row("", row)))
+    tokens, loss_mask = tokenizer.encode_for_training(read_turns(Row("", row)))
     end = "<|end|>" if model == "tiny" else "<|im_end|>"
     assert tokenizer.decode(list(compress(tokens, loss_mask))) == f"Four{end}六 six{end}"
 
@@ -161,4 +161,4 @@ def test_a_config_alone_makes_a_proxy_of_any_architecture():
         json.dumps({"model_type": "gpt2", "n_embd": 16, "n_layer": 1, "n_head": 1})
     )
     tokenizer, params = models.read_tokenizer(find_initial_model("config.json", trust_remote_code=False))
-    assert params < 30_000 and len(tokenizer.lesson("né")[0]) == 4
+    assert params < 30_000 and len(tokenizer.encode_for_training("né")[0]) == 4

@@ -57,8 +57,8 @@ def test_a_sweep_survives_a_replica_a_node_and_its_driver_and_resumes_at_another
             with subprocess.Popen(command) as driver:
                 wait_for_more_samples()
                 children = psutil.Process().children(True)
-                hosts = [child for child in children if child.name().startswith("ray::Host")]
-                max(hosts, key=lambda host: host.cpu_times().user).send_signal(signal.SIGKILL)
+                actors = [child for child in children if child.name().startswith("ray::WorkerActor")]
+                max(actors, key=lambda actor: actor.cpu_times().user).send_signal(signal.SIGKILL)
                 nodes.remove_node(workers[0], allow_graceful=False)
                 wait_for_more_samples()
                 wait_for_more_samples()
@@ -137,6 +137,21 @@ def test_broken_checkpoints_fail_alone_and_two_drivers_can_share_a_folder(save_t
     options = json.loads(Path("plan.yaml").read_text())["evaluations"][0]["code"]
     result = stagewise.code(good, **options, dtype="float32", out="stagewise-runs/plan")
     assert len(result.to_arrow()) == 4
+
+
+@pytest.mark.ray
+def test_a_plans_scorer_lies_beside_it_and_an_edit_scores_again(tiny_model):
+    Path("work").mkdir()
+    write_lines("work/questions.jsonl", [{"question": f"Say {number}.", "n": number} for number in range(4)])
+    evaluation = {"benchmark": "questions.jsonl", "scorer": "mine.py:grade", "max_new_tokens": 2}
+    Path("work/plan.yaml").write_text(
+        json.dumps({"models": str(tiny_model), "evaluations": {"bench": evaluation}})
+    )
+    for below in (1, 3):
+        Path("work/mine.py").write_text(f"def grade(item, reply): return item['n'] < {below}")
+        [scores] = stagewise.run("work/plan.yaml", out="run", quiet=True).groups.values()
+        assert scores.metrics["accuracy"].value == below / 4
+    assert len(saved_rows("run/answers")) == 4
 
 
 def test_a_full_disk_is_a_clear_error_and_the_folder_resumes():

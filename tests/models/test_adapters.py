@@ -79,16 +79,16 @@ def test_each_kind_scores_as_under_peft(base, kind):
     model = train(base, "adapter", **KINDS[kind])
     with loaded_replica("adapter", "transformers") as answer:
         assert answer(QUESTION)[0].loglikelihoods == plain_scores(model)
-        assert bool(answer.needs.sole_adapter) == (kind in CHANGING_THE_BASE)
+        assert bool(answer.requirements.sole_adapter) == (kind in CHANGING_THE_BASE)
 
 
 @pytest.mark.vllm
 @pytest.mark.parametrize("kind", KINDS)
 def test_vllm_is_given_only_the_plain_kinds(base, kind):
     train(base, "adapter", **KINDS[kind])
-    needs = measured("adapter", "vllm")
-    assert (needs.sole_adapter is None) == (kind in PLAIN)
-    assert len(needs.targets) == (2 if kind in PLAIN else 0)
+    requirements = measured("adapter", "vllm")
+    assert (requirements.sole_adapter is None) == (kind in PLAIN)
+    assert len(requirements.targets) == (2 if kind in PLAIN else 0)
 
 
 @pytest.mark.vllm

@@ -18,7 +18,7 @@ from transformers import Gemma3ForCausalLM, Gemma3TextConfig, LlamaConfig, Llama
 import stagewise
 from stagewise.models.local import gpus
 from stagewise.models.local.engines import choice, vllm_settings
-from stagewise.schemas.generation import Needs, Placement, Setup
+from stagewise.schemas.generation import EngineRequirements, Placement, Setup
 from stagewise.storage import checkpoints
 
 pytestmark = pytest.mark.model
@@ -62,7 +62,7 @@ def save_llama(stored, **changes):
 def settled_dtype(engine):
     checkpoint = checkpoints.find("model")
     with unloaded_replica(checkpoint, ONE_GPU) as replica:
-        return replica.settle(checkpoint, Setup(engine)).dtype
+        return replica.resolve_setup(checkpoint, Setup(engine)).dtype
 
 
 def test_an_old_driver_is_an_error_that_names_it(nvidia_smi, monkeypatch):
@@ -81,7 +81,9 @@ def test_vllm_for_gpus_on_a_machine_with_none_is_refused_before_it_starts(monkey
     unspecified = SimpleNamespace(device_type="", is_cpu=lambda: False)
     monkeypatch.setitem(sys.modules, "vllm.platforms", SimpleNamespace(current_platform=unspecified))
     with patch.dict(os.environ), pytest.raises(stagewise.InputError, match="--engine transformers"):
-        vllm_settings.engine_arguments("model", Setup("vllm", "float32"), Placement(0, 1), Needs(8))
+        vllm_settings.engine_arguments(
+            "model", Setup("vllm", "float32"), Placement(0, 1), EngineRequirements(8)
+        )
 
 
 def test_a_gpu_that_torch_has_no_kernels_for_is_an_error(nvidia_smi, monkeypatch):
@@ -153,10 +155,10 @@ def test_replicas_that_share_a_gpu_start_in_turn(tiny_model, monkeypatch):
     monkeypatch.setattr(choice, "engine_factory", lambda *_: start)
     checkpoint, half = checkpoints.find(str(tiny_model)), Placement(0.5, 1)
     with unloaded_replica(checkpoint, half) as first, unloaded_replica(checkpoint, half) as second:
-        thread = threading.Thread(target=first.load, args=(Setup("transformers"), Needs(8)))
+        thread = threading.Thread(target=first.load, args=(Setup("transformers"), EngineRequirements(8)))
         thread.start()
         wait_until(lambda: starting)
-        second.load(Setup("transformers"), Needs(8))
+        second.load(Setup("transformers"), EngineRequirements(8))
         thread.join()
     assert overlaps == [1, 1]
 
@@ -184,5 +186,5 @@ def test_an_h100_gets_the_batch_sizes_that_the_llm_class_gets(tiny_model, monkey
 
     monkeypatch.setattr(AsyncLLM, "from_engine_args", report_sizes)
     with pytest.raises(LookupError) as sizes:
-        VllmEngine(str(tiny_model), Setup("vllm", "float32"), ONE_GPU, Needs(64))
+        VllmEngine(str(tiny_model), Setup("vllm", "float32"), ONE_GPU, EngineRequirements(64))
     assert sizes.value.args == (1024, 16384)

@@ -15,7 +15,7 @@ from transformers import LlamaConfig, LlamaForCausalLM, Phi3Config, Phi3ForCausa
 
 import stagewise
 from stagewise.models.local.engines.loading import count_params
-from stagewise.models.local.framing import Framing
+from stagewise.models.local.input_processor import InputProcessor
 from stagewise.schemas.generation import Prompt, SampleRequest, Sampling
 from stagewise.schemas.requests import Question
 from stagewise.storage import checkpoints
@@ -272,7 +272,10 @@ def test_a_tokenizer_that_has_only_a_sentencepiece_file_loads():
     )
     Path("model/tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "LlamaTokenizer"}))
     expected = sentencepiece.SentencePieceProcessor("model/tokenizer.model").encode("the capital 法国")
-    assert Framing(checkpoints.find("model")).tokenizer.document("the capital 法国", bos=False)[0] == expected
+    assert (
+        InputProcessor(checkpoints.find("model")).tokenizer.document("the capital 法国", bos=False)[0]
+        == expected
+    )
 
 
 def test_a_tokenizer_that_has_only_a_tiktoken_file_loads():
@@ -282,4 +285,7 @@ def test_a_tokenizer_that_has_only_a_tiktoken_file_loads():
         "".join(f"{base64.b64encode(piece).decode()} {rank}\n" for rank, piece in enumerate(pieces))
     )
     Path("model/tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
-    assert Framing(checkpoints.find("model")).tokenizer.document("the end", bos=False)[0] == [257, *b" end"]
+    assert InputProcessor(checkpoints.find("model")).tokenizer.document("the end", bos=False)[0] == [
+        257,
+        *b" end",
+    ]

@@ -37,7 +37,7 @@ _TOKENIZER_OF_LANGUAGE = {"en": "13a", "zh": "zh"}
 _CHUNK_CHARACTERS = 1 << 15  # small enough for the processor's cache
 
 
-def plain_name(name: str) -> str:
+def canonical_name(name: str) -> str:
     """Return the standard spelling of a metric or a language."""
     name = name.strip().lower().replace("-", "_")
     return _ALIASES.get(name, name)
@@ -45,9 +45,9 @@ def plain_name(name: str) -> str:
 
 def check_metrics(names: Sequence[str], language: str | None) -> tuple[list[str], str | None]:
     """Refuse unknown or incompatible names. Return the metrics and the language in standard spelling."""
-    names = list(dict.fromkeys(map(plain_name, names)))
+    names = list(dict.fromkeys(map(canonical_name, names)))
     if language:
-        language = plain_name(language)
+        language = canonical_name(language)
     known_metrics = TEXT_METRICS + CODE_METRICS
     for name in names:
         if name not in known_metrics:
@@ -145,7 +145,7 @@ def _check_metric(name: str, language: str | None) -> tuple[str, str | None]:
     return name, language
 
 
-class Comparison:
+class SimilarityScores:
     """Computes each pair's statistics once, and then gives the scores of pairs, of groups or of all."""
 
     def __init__(

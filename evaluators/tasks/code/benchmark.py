@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from ....schemas.errors import InputError
 from ....schemas.problems import Problem
 from ....schemas.rows import Row
-from ....storage.reader import held, read_rows
+from ....storage.reader import read_all, read_rows
 from ...catalogue import BENCHMARKS, find_entry
 from .layouts import read_problem
 
@@ -18,7 +18,7 @@ def read_benchmark(name_or_path: str, encoding: str = "utf-8") -> Benchmark:
         return Benchmark(name_or_path, *entry.read())
     if not os.path.exists(os.path.expanduser(name_or_path)):
         raise InputError(f"The benchmark {name_or_path} is neither a file nor one of {', '.join(BENCHMARKS)}")
-    return Benchmark(name_or_path, held(read_rows(name_or_path, encoding)))
+    return Benchmark(name_or_path, read_all(read_rows(name_or_path, encoding)))
 
 
 class Benchmark:

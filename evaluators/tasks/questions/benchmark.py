@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ....schemas.errors import InputError
 from ....schemas.items import Item
-from ....storage.reader import held, read_rows
+from ....storage.reader import read_all, read_rows
 from ....storage.suites import Part, find_parts
 from ...catalogue import find_entry
 from .layouts import ANSWER_FIELDS, HEADER_FIELDS, QUESTION_FIELDS, read_items
@@ -76,7 +76,7 @@ class QuestionFiles:
     def _read_parts(self, parts: Iterable[Part], needs_answers: bool, category: str = "") -> list[Item]:
         items = []
         for part in parts:
-            rows = held(read_rows(part.path, self._encoding, HEADER_FIELDS))
+            rows = read_all(read_rows(part.path, self._encoding, HEADER_FIELDS))
             items += read_items(rows, needs_answers=needs_answers)
         if not category:
             return items

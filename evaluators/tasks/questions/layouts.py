@@ -11,7 +11,7 @@ from ....schemas.conversations import TURN_FIELDS, read_turns
 from ....schemas.errors import InputError
 from ....schemas.items import Item
 from ....schemas.numbers import decimal_mark, with_point
-from ....schemas.rows import Row, as_list, places_by_name
+from ....schemas.rows import Row, as_list, indexes_by_name
 from .choices import Choices, choice_field, listed_texts, nested, plain_text, read_choices, right_choices
 
 QUESTION_FIELDS = ("question", "query", "prompt", "problem", "instruction", "input", "问题", "题目", "题干")
@@ -43,7 +43,7 @@ def read_items(
     items = [
         _item(*parts, needs_answers) for parts in zip(rows, questions, passages, choices, rights, strict=True)
     ]
-    for category, indexes in places_by_name(item.category for item in items).items():
+    for category, indexes in indexes_by_name(item.category for item in items).items():
         for index in indexes:
             if items[index].category != category:  # it is spelled in another case
                 items[index] = replace(items[index], category=category)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ....schemas.evaluation import Output, Score
 from ....schemas.items import Item
-from ....schemas.rows import places_by_name
+from ....schemas.rows import indexes_by_name
 from ...scorers import choice, find_scorer
 from ...scorers.short_answer import has_number_answer
 from ...scorers.user_file import is_scorer_file
@@ -46,7 +46,7 @@ def choose_scorers(items: Sequence[Item], name: str) -> BuiltInScorers:
             find_scorer(name)(item, Output(index, index, ""))
         return BuiltInScorers([name] * len(items))
     names = ["choice"] * len(items)
-    for indexes in places_by_name(item.category or "other" for item in items).values():
+    for indexes in indexes_by_name(item.category or "other" for item in items).values():
         open_indexes = [index for index in indexes if not items[index].choices]
         are_numbers = all(has_number_answer(items[index]) for index in open_indexes)
         for index in open_indexes:

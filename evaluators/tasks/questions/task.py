@@ -12,8 +12,8 @@ from ....schemas.items import Item
 from ....schemas.options import MetricOptions
 from ....schemas.requests import Question
 from ....schemas.results import Metric, Result, Scores
-from ....schemas.rows import places_by_name
-from ...metrics.similarity.scoring import Comparison
+from ....schemas.rows import indexes_by_name
+from ...metrics.similarity.scoring import SimilarityScores
 from ...metrics.statistics import average
 from ...reasoning import final_reply
 from ...scorers.user_function import UserFunction, with_one_main_metric
@@ -97,7 +97,7 @@ class QuestionTask:
             scored[output.item].scores.append(score)
         groups = {}
         main_metrics = []
-        for category, indexes in places_by_name(item.category or "other" for item in self.items).items():
+        for category, indexes in indexes_by_name(item.category or "other" for item in self.items).items():
             entries = [scored[index] for index in indexes]
             metrics = item_metrics(entries, keeps_partial=isinstance(self.scorer, UserFunction))
             groups[category] = Scores(metrics | similarity.metrics(indexes, self.seed), len(indexes))
@@ -172,7 +172,7 @@ class _Similarity:
         self.values: dict[int, dict[str, Any]] = {}  # by an output's position
         if compared:
             pairs = [(final_reply(output.text) or "", *items[output.item].references) for output in compared]
-            self.comparison = Comparison(pairs, names, language)
+            self.comparison = SimilarityScores(pairs, names, language)
             positions = (output.position for output in compared)
             self.values = dict(zip(positions, self.comparison.pair_values(), strict=True))
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ....schemas.errors import InputError, RunError
-from ....schemas.generation import Checkpoint, Needs, Placement, Setup
+from ....schemas.generation import Checkpoint, EngineRequirements, Placement, Setup
 from ....storage import checkpoints
 from .. import gpus
 from . import weights
@@ -29,7 +29,7 @@ def device(placement: Placement) -> str:
     return "cuda" if placement.gpus and torch.cuda.is_available() else "cpu"
 
 
-def settle(requested: Setup, base: Checkpoint, config: Any, placement: Placement) -> Setup:
+def resolve_setup(requested: Setup, base: Checkpoint, config: Any, placement: Placement) -> Setup:
     """Resolve an engine or a dtype that is `auto`."""
     device_type = device(placement)
     engine = requested.engine
@@ -98,7 +98,7 @@ def runs_well(dtype: str, device_type: str) -> bool:
 
 
 def engine_factory(
-    setup: Setup, placement: Placement, needs: Needs, trust_remote_code: bool
+    setup: Setup, placement: Placement, requirements: EngineRequirements, trust_remote_code: bool
 ) -> Callable[[str], Any]:
     """Return a function that starts the engine from a model folder."""
     device_type = device(placement)
@@ -106,7 +106,7 @@ def engine_factory(
         _require_vllm()
         from .vllm_engine import VllmEngine
 
-        return lambda folder: VllmEngine(folder, setup, placement, needs, trust_remote_code)
+        return lambda folder: VllmEngine(folder, setup, placement, requirements, trust_remote_code)
     if placement.gpus > 1 or setup.engine_args:
         raise InputError("--engine-args, and --gpus-per-replica above 1, need --engine vllm")
     from .embedder import Embedder
@@ -115,8 +115,10 @@ def engine_factory(
     torch.set_num_threads(placement.threads)
     if device_type == "cuda" and placement.gpus < 1:
         torch.cuda.set_per_process_memory_fraction(placement.gpus)
-    engine_class = Embedder if needs.embeds else TransformersEngine
-    return lambda folder: engine_class(folder, setup.dtype, device_type, needs.longest, trust_remote_code)
+    engine_class = Embedder if requirements.embeds else TransformersEngine
+    return lambda folder: engine_class(
+        folder, setup.dtype, device_type, requirements.longest, trust_remote_code
+    )
 
 
 def describe_runtime(setup: Setup, placement: Placement) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from itertools import batched, count
 from typing import Any
 
 from ....schemas.errors import InputError, WorkerLost
-from ....schemas.generation import Likelihood, Needs, Placement, Setup, Span, TokenRequest
+from ....schemas.generation import EngineRequirements, Likelihood, Placement, Setup, Span, TokenRequest
 from ..futures import when_all
 from . import longrope
 from .vllm_settings import MAX_LOGPROB_TOKENS, engine_arguments
@@ -22,14 +22,19 @@ type _Step = tuple[tuple[int, ...], int, bool]  # a prefix, its next token, and 
 
 class VllmEngine:
     def __init__(
-        self, folder: str, setup: Setup, placement: Placement, needs: Needs, trust_remote_code: bool = False
+        self,
+        folder: str,
+        setup: Setup,
+        placement: Placement,
+        requirements: EngineRequirements,
+        trust_remote_code: bool = False,
     ) -> None:
         self.progress = 0  # engine steps that gave output
         self._request_ids = count()
         self._lora_ids: dict[str, int] = {}
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        arguments = engine_arguments(folder, setup, placement, needs, trust_remote_code)
+        arguments = engine_arguments(folder, setup, placement, requirements, trust_remote_code)
         self._run(self._start(arguments)).result()
         # Twice a batch, so that the scheduler never waits for the driver.
         self.capacity = 2 * int(self._engine.vllm_config.scheduler_config.max_num_seqs)
@@ -42,8 +47,8 @@ class VllmEngine:
         if original and original < model_config.max_model_len:
             self._short_length = original
             self._factor_switch = longrope.FactorSwitch(partial(self._call_workers, "use_rope_factors"))
-        if needs.sole_adapter and not model_config.hf_text_config.tie_word_embeddings:
-            self._require_output_layer(needs.sole_adapter.source)
+        if requirements.sole_adapter and not model_config.hf_text_config.tie_word_embeddings:
+            self._require_output_layer(requirements.sole_adapter.source)
 
     def submit(self, request: TokenRequest) -> Future[list[int]]:
         return self._run(self._generate(request))

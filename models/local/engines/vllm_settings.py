@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, get_args
 
 from ....schemas.errors import InputError
-from ....schemas.generation import Needs, Placement, Setup
+from ....schemas.generation import EngineRequirements, Placement, Setup
 
 MAX_LOGPROB_TOKENS = 128  # the most candidates for the next token whose log-probabilities one request gives
 _GPU_MEMORY_UTILIZATION = 0.9  # of a replica's share of a GPU
@@ -31,7 +31,11 @@ _VOCABULARY_LAYER = re.compile(r"embed|head|wte")
 
 
 def engine_arguments(
-    folder: str, setup: Setup, placement: Placement, needs: Needs, trust_remote_code: bool = False
+    folder: str,
+    setup: Setup,
+    placement: Placement,
+    requirements: EngineRequirements,
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Return vLLM's engine arguments, and set the environment variables that it needs."""
     os.environ.update(_ENVIRONMENT)
@@ -47,7 +51,8 @@ def engine_arguments(
         "dtype": setup.dtype,
         "trust_remote_code": trust_remote_code,
         "language_model_only": True,  # a vision tower would take memory and see nothing
-        "max_model_len": needs.longest + 1,  # vLLM samples after a scored window, and that token is never run
+        "max_model_len": requirements.longest
+        + 1,  # vLLM samples after a scored window, and that token is never run
         "generation_config": "vllm",  # or the checkpoint's top_k and penalties would apply
         "enable_prefix_caching": True,  # a prompt's n samples share its prefill
         "tensor_parallel_size": max(1, int(placement.gpus)),
@@ -58,9 +63,9 @@ def engine_arguments(
     }
     if 0 < placement.gpus < 1:
         arguments["gpu_memory_utilization"] = _GPU_MEMORY_UTILIZATION * placement.gpus
-    targets = sorted(name for name in needs.targets if not _VOCABULARY_LAYER.search(name))
-    if targets and not needs.sole_adapter and serves_adapters(folder, setup, trust_remote_code):
-        large_enough = [rank for rank in _lora_ranks() if rank >= max(_MIN_LORA_RANK, needs.rank)]
+    targets = sorted(name for name in requirements.targets if not _VOCABULARY_LAYER.search(name))
+    if targets and not requirements.sole_adapter and serves_adapters(folder, setup, trust_remote_code):
+        large_enough = [rank for rank in _lora_ranks() if rank >= max(_MIN_LORA_RANK, requirements.rank)]
         rank = min(large_enough, default=max(_lora_ranks()))
         arguments |= {"enable_lora": True, "max_lora_rank": rank, "lora_target_modules": targets}
     if current_platform.is_cpu():

@@ -15,7 +15,7 @@ import stagewise
 os.environ["RAY_TMPDIR"] = tempfile.mkdtemp()
 url = "http://" + ray.init("local", include_dashboard=True, log_to_driver=False).dashboard_url
 job = stagewise.run("plan.yaml", detach=True, address=url, out=os.path.abspath("run")).details["job"]
-for file in Path().glob("*.jsonl"):
+for file in [*Path().glob("*.jsonl"), *Path().glob("*.py")]:
     file.unlink()
 client = JobSubmissionClient(url)
 while not client.get_job_status(job).is_terminal():

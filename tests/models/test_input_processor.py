@@ -11,7 +11,7 @@ from tokenizers.processors import TemplateProcessing
 from transformers import AutoConfig, AutoTokenizer
 
 from stagewise import InputError
-from stagewise.models.local.framing import Framing
+from stagewise.models.local.input_processor import InputProcessor
 from stagewise.models.local.tokenizer import Tokenizer
 from stagewise.schemas.generation import Prompt
 from stagewise.schemas.requests import PerplexityRequest, Question, Windows
@@ -26,7 +26,7 @@ TEXTS = st.lists(
 
 @pytest.fixture(scope="module")
 def gpt2():
-    return Framing(checkpoints.find("gpt2"))
+    return InputProcessor(checkpoints.find("gpt2"))
 
 
 @pytest.fixture

@@ -52,7 +52,7 @@ def window_of(config: Any) -> int:
     return _UNLIMITED_WINDOW
 
 
-class Framing:
+class InputProcessor:
     """A model's config, tokenizer and window. It needs no weights."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:

@@ -13,7 +13,7 @@ _MAX_THREADS = 8  # every thread holds an input and its result in memory
 
 
 @contextmanager
-def mapping(address: str | None, threads: bool = False) -> Iterator[Mapper]:
+def open_mapper(address: str | None, threads: bool = False) -> Iterator[Mapper]:
     """Yield a `map`. Without an address it stays in this process, where threads help numpy-heavy work."""
     if address is None:
         yield _threaded_map if threads else map

@@ -35,7 +35,7 @@ embedded = False  # whether this process started Ray, so that its workers import
 _last_upload = _Upload(job=None, time=0.0, uris=[])
 
 
-def shipping() -> dict[str, Any]:
+def runtime_env_options() -> dict[str, Any]:
     """Return the Ray options that let an actor or a task import Stagewise."""
     global _last_upload
     if embedded:

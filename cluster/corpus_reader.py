@@ -19,7 +19,7 @@ from ray.data.block import BlockMetadata
 from ..schemas.errors import InputError, RunError
 from ..schemas.rows import Row
 from ..storage.corpus import Corpus, Document
-from .shipping import shipping
+from .runtime_env import runtime_env_options
 
 _SHARD_BYTES = 1 << 20
 _ROW_OVERHEAD_BYTES = 64  # so that a shard of empty documents fills up too
@@ -75,7 +75,7 @@ class _CorpusDatasource(Datasource):
         ]
 
 
-class _Pause(ExecutionCallback):
+class _ThrottleScheduler(ExecutionCallback):
     """Slows Ray Data's scheduling loop, which would spin on a core of the driver under backpressure."""
 
     def on_execution_step(self, executor: Any) -> None:
@@ -112,7 +112,7 @@ def _dataset(corpus: Corpus) -> Any:
             concurrency=min(len(corpus.files), _MAX_CONCURRENT_READS),
             num_cpus=0,  # the driver's node often offers no CPUs
             label_selector=label_selector,
-            **shipping(),
+            **runtime_env_options(),
         )
 
 
@@ -120,7 +120,7 @@ def _data_context() -> DataContext:
     context = DataContext.get_current().copy()
     context.enable_progress_bars = False
     context.print_on_execution_start = False
-    context.custom_execution_callback_classes = [_Pause]
+    context.custom_execution_callback_classes = [_ThrottleScheduler]
     context.target_max_block_size = _SHARD_BYTES
     context.execution_options.preserve_order = True
     limits = ExecutionResources.for_limits(object_store_memory=_READ_AHEAD_BYTES)
