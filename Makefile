@@ -18,8 +18,11 @@ run: install  ## a small real HumanEval run
 test: install
 	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
+# Files that are marked as a whole are not even collected, since they import torch.
+MARKED_FILES = $(shell grep -rlE '^pytestmark.*mark.(ray|model)' tests --include='test_*.py')
 quick: install  ## the tests that start no Ray and no model
-	$(BIN)/pytest -q -n 2 -m 'not (ray or model or vllm or launcher)'
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal $(MARKED_FILES:%=--ignore=%) \
+		-m 'not (ray or model or slow or vllm or launcher)'
 
 # mypy and import-linter cannot follow package-dir, so they get the package as it is installed, made of links.
 lint: install

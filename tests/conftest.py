@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 from support import DATA, SMALL
 
+from stagewise.cluster.connection import Cluster
 from stagewise.storage import checkpoints
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
@@ -36,8 +37,14 @@ def pytest_sessionfinish(session):
 
 
 @pytest.fixture(autouse=True)
-def _own_folder(tmp_path, monkeypatch):
+def _in_its_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _no_ray_unless_marked(request, monkeypatch):
+    if not {mark.name for mark in request.node.iter_markers()} & {"ray", "model", "vllm", "launcher"}:
+        monkeypatch.setattr(Cluster, "resources", lambda *_, **__: pytest.fail("mark this test with `ray`"))
 
 
 @pytest.fixture(scope="session")

@@ -27,6 +27,7 @@ def execute(samples, **settings):
     return stagewise.execute(samples, benchmark="problems.jsonl", quiet=True, **settings)
 
 
+@pytest.mark.slow
 def test_published_samples_get_their_published_scores_and_verdicts(data):
     samples = data / "samples" / "humaneval-codegen16b-n10.jsonl"
     printed = json.loads(cli("execute", samples, "--items", "items.jsonl", "--json").stdout)
@@ -130,6 +131,7 @@ def test_replies_are_graded_on_their_code():
 
 
 @pytest.mark.parametrize("model", ["gpt-4-0613", "llama-2-70b-chat-hf"])
+@pytest.mark.slow
 def test_extraction_passes_every_sample_that_the_publishers_does(data, model):
     rows = read_lines(data / "samples" / f"humaneval-fasteval-{model}.jsonl")[:164]
     replies = write_lines("replies.jsonl", [row | {"completion": row["raw"]} for row in rows])

@@ -7,10 +7,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
 from playwright.sync_api import sync_playwright
 from support import ADD, cli, read_lines, write_lines
-from transformers import AutoModelForCausalLM
 
 import stagewise
 from stagewise import InputError
@@ -103,6 +101,9 @@ def test_compare_takes_similarity_runs():
 
 @pytest.mark.ray
 def test_stages_get_verdicts_by_bits_per_byte_and_without_leaked_items(tiny_model, small_model):
+    import torch
+    from transformers import AutoModelForCausalLM
+
     model = AutoModelForCausalLM.from_pretrained(tiny_model)
     with torch.no_grad():
         model.lm_head.weight *= 30
@@ -158,6 +159,7 @@ def test_stages_get_verdicts_by_bits_per_byte_and_without_leaked_items(tiny_mode
 
 
 @pytest.mark.parametrize(("lang", "width", "failed"), [("en", 1200, "wrong answer"), ("zh", 375, "答案错误")])
+@pytest.mark.slow
 def test_the_page_is_quiet_offline_filters_and_shows_scripts_as_text(lang, width, failed):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Chromium")

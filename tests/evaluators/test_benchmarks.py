@@ -93,6 +93,7 @@ def mirror(data, server, monkeypatch):
         ("mbpp-sanitized", 257, [11, 56, 82]),
     ],
 )
+@pytest.mark.slow
 def test_a_benchmark_is_downloaded_once_and_its_tricky_references_pass(
     mirror, monkeypatch, name, count, tricky
 ):
@@ -146,6 +147,7 @@ def test_every_published_file_is_known_as_one_and_a_user_s_is_not(data):
         assert marks == {path.parent.name != "examples"}, path
 
 
+@pytest.mark.slow
 def test_apps_verdicts_are_the_published_ones(data):
     samples = data / "samples" / "apps-coderl.jsonl"
     result = stagewise.execute(samples, benchmark=data / "problems" / "apps_5.jsonl", quiet=True)

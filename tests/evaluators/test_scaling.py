@@ -75,6 +75,7 @@ def test_muennighoffs_published_decay(shared):
     assert "rises again" in " ".join(stagewise.scaling(shared / "scaling" / "muennighoff_all.csv").notes)
 
 
+@pytest.mark.slow
 def test_lins_published_errors(shared):
     path = shared / "scaling" / "lin_finetune.csv"
     groups = stagewise.scaling(path, by="task,model", huber=1, resamples=50).groups
@@ -93,6 +94,7 @@ def test_epochs_largest_runs_are_predicted(epoch):
 
 
 @pytest.mark.parametrize("points", [5, 8, 11])
+@pytest.mark.slow
 def test_lins_curves_are_covered_at_eight_times_the_size_and_none_is_saturated(lin, points):
     later = [runs[points + 2] for runs in lin]
     result = stagewise.scaling([row for runs in lin for row in runs[:points]], predict=later, by="task,model")

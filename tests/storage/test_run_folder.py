@@ -77,6 +77,7 @@ def test_a_released_run_folder_opens_whole(released):
     assert stagewise.compare("run#model", "run#model").count == 7
 
 
+@pytest.mark.ray
 def test_a_released_run_folders_samples_and_answers_are_reused(released):
     before = stagewise.status("run").groups
     samples = [row["text"] for row in sorted(saved_rows("run/samples"), key=lambda row: row["sample"])]
@@ -92,6 +93,7 @@ def test_a_released_run_folders_samples_and_answers_are_reused(released):
     assert stagewise.status("run").groups == before
 
 
+@pytest.mark.ray
 def test_released_tables_of_scores_pair_with_todays(released):
     shutil.copytree("run", "old")
     stagewise.run("plan.yaml", quiet=True)
@@ -168,6 +170,7 @@ def test_a_changed_digit_in_json_is_no_score():
 
 
 @pytest.mark.parametrize("damage", [flip, Path.unlink])
+@pytest.mark.ray
 def test_a_sweep_makes_a_damaged_result_again(released, damage):
     jobs = stagewise.run("plan.yaml", quiet=True).details["jobs"]
     paths = [Path(f"run/{jobs[1]['result']}.parquet"), Path(f"run/{jobs[3]['result']}.json")]
@@ -216,6 +219,7 @@ def test_benchmarks_are_matched_by_their_items_under_other_names():
     assert [line["evaluation"] for line in flipped] == ["code a/dev.jsonl"] * 12
 
 
+@pytest.mark.ray
 def test_a_single_command_after_a_sweep_counts(released):
     shutil.copytree("run", "before")
     rows = [json.loads(line) for line in Path("questions.jsonl").read_text().splitlines()]
