@@ -1,9 +1,10 @@
 """The subcommands: each calls its Python function and prints the result."""
 
 import inspect
+import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import asdict
 from json import dumps
 from typing import Annotated, Any
@@ -14,6 +15,20 @@ from .. import Result, __version__, _commands, doctor
 from ..report.terminal import diagnosis_lines, printable, result_lines
 from .options import AsJson, parameters
 
+_STDOUT_PATHS = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+
+
+@contextmanager
+def _descriptor_to_stderr() -> Iterator[None]:
+    """Send to standard error what child processes and C libraries write to standard output."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
 
 def _show(json: bool, data: dict[str, Any], lines: list[str]) -> None:
     print(dumps(data) if json else "\n".join(map(printable, lines)))
@@ -22,7 +37,9 @@ def _show(json: bool, data: dict[str, Any], lines: list[str]) -> None:
 def _command(function: Callable[..., Result], with_options: bool) -> Callable[..., None]:
     def command(**options: Any) -> None:
         json = options.pop("json")
-        with redirect_stdout(sys.stderr):  # Ray prints its warnings there, where they would spoil --json
+        # Ray and users' scorers print to standard output, where that would spoil --json.
+        guards_descriptor = json and options.get("items") not in _STDOUT_PATHS
+        with redirect_stdout(sys.stderr), _descriptor_to_stderr() if guards_descriptor else nullcontext():
             result = function(**{name: value for name, value in options.items() if value is not None})
         _show(json, result.to_dict(), result_lines(result))
         raise typer.Exit(result.exit_status)

@@ -4,6 +4,7 @@ import _thread
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -43,9 +44,13 @@ class _Stop:
         sys.unraisablehook = self._interrupt_again
         for number in self._signals:
             signal.signal(number, self._interrupt)
+        os.register_at_fork(after_in_child=self._restore_defaults)  # a user's scorer may fork
 
     def __exit__(self, *error: object) -> None:
-        for number in self._signals:  # all is saved, so a further one may end the process at once
+        self._restore_defaults()  # all is saved, so a further signal may end the process at once
+
+    def _restore_defaults(self) -> None:
+        for number in self._signals:
             signal.signal(number, signal.SIG_DFL)
 
     def _interrupt(self, number: int, frame: object) -> None:

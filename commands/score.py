@@ -7,7 +7,7 @@ from typing import Any
 
 from ..evaluators.metrics.similarity.scoring import check_metrics
 from ..evaluators.tasks.questions.benchmark import QuestionFiles
-from ..evaluators.tasks.questions.replies import REPLY_FIELDS, Replies
+from ..evaluators.tasks.questions.replies import REPLY_FIELDS, Replies, check_not_printed_lists
 from ..evaluators.tasks.questions.scorers import choose_scorers, user_function
 from ..evaluators.tasks.questions.task import QuestionTask
 from ..models.file import FileModel
@@ -19,6 +19,7 @@ from ..schemas.settings.scoring import ScoreSettings
 from ..schemas.workers import Worker
 from ..storage import items as items_file
 from ..storage.reader import read_all, rows_from
+from ..storage.streams import split_name
 
 
 def run(settings: ScoreSettings) -> Result:
@@ -34,6 +35,8 @@ def run(settings: ScoreSettings) -> Result:
     if not rows:
         raise InputError("There are no replies to score")
     replies = Replies(rows)
+    if source and split_name(source)[1] in (".csv", ".tsv", ".txt", ".xlsx"):
+        check_not_printed_lists(rows, replies.field)
     needs_answers = function is None
     if files:
         benchmark = [

@@ -75,7 +75,7 @@ def _format_counter(name: str, counter: dict[str, Any]) -> str:
 
 def _overall_notes(status: dict[str, Any], details: dict[str, Any]) -> Iterator[str]:
     states = ", ".join(f"{count} {state}" for state, count in details["states"].items())
-    yield f"{len(status['jobs'])} jobs: {states}."
+    yield f"{len(status['jobs'])} jobs: {states}." if status["jobs"] else "No command has finished here yet."
     age = time.time() - status.get("updated", 0)
     if status["state"] == "planned":
         yield f"About {short(details['tokens'])} tokens to come, with every answer at its longest."

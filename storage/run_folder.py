@@ -114,6 +114,10 @@ class RunFolder:
         """Return the result with that name."""
         command = name.rpartition("/")[2].rpartition("-")[0]
         record = result.to_record() | {"command": command, "written": time.time()}
+        record["first_written"] = record["written"]  # a report orders models by it
+        with suppress(Damaged):
+            if earlier := self.read_json(name):
+                record["first_written"] = earlier.get("first_written", earlier.get("written", 0))
         if "://" not in self.location:  # where the settings' relative paths start
             record["directory"] = os.path.relpath(os.getcwd(), os.path.realpath(self._root))
         self.write_json(name, record)

@@ -70,12 +70,12 @@ def _latest(results: list[SavedResult]) -> list[SavedResult]:
     """Keep the latest of each model and input, in the order in which those first came."""
     latest: list[SavedResult] = []
     by_model = defaultdict[str, list[int]](list)
-    for saved in sorted(results, key=lambda saved: saved.written):
+    for saved in sorted(results, key=lambda saved: saved.first_written):
         index = next((index for index in by_model[saved.model] if saved.has_input_of(latest[index])), None)
         if index is None:
             by_model[saved.model].append(len(latest))
             latest.append(saved)
-        else:
+        elif saved.written > latest[index].written:
             latest[index] = saved
     return latest
 

@@ -27,6 +27,7 @@ class SavedResult:
         self._folder, self.name, self._result = folder, name, result
         self.settings: dict[str, Any] = result["settings"]
         self.written: float = result.get("written", 0)
+        self.first_written: float = result.get("first_written", self.written)
         self.command: str = result["command"]
         self.kind = _SAME_KIND_AS.get(self.command, self.command)
         self.inputs = [str(path) for key in _INPUTS for path in as_list(self.settings.get(key) or [])]
@@ -34,6 +35,8 @@ class SavedResult:
     @property
     def model(self) -> str:
         """A file of samples, replies or predictions stands for its model. A study has none."""
+        if self.command == "score" and self.settings["replies"] is None:  # they were rows in memory
+            return f"replies {self.settings['content'][:6]}"
         if self.command in ("execute", "score", "similarity"):
             files = (self.settings.get(name) for name in ("samples", "replies", "pairs"))
             return str(next(filter(None, files), self.command))

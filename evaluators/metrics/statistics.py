@@ -42,6 +42,19 @@ def _quantile(scores: list[float], level: float) -> float:
     return float(betaincinv(mean * weight, (1 - mean) * weight, level))
 
 
+def t_interval(scores: Sequence[float]) -> Metric:
+    """Return the mean of scores that have no known bounds, with Student's 95% interval."""
+    from scipy.special import stdtrit
+
+    count = len(scores)
+    mean = math.fsum(scores) / count
+    if count == 1:
+        return Metric(mean, mean, mean)
+    standard_error = math.hypot(*(score - mean for score in scores)) / math.sqrt(count * (count - 1))
+    half_width = float(stdtrit(count - 1, 0.975)) * standard_error
+    return Metric(mean, mean - half_width, mean + half_width)
+
+
 def average(metrics: Sequence[Metric]) -> Metric:
     """Return the mean of independent scores. The distances to their interval's ends add as variances do."""
     value = math.fsum(metric.value for metric in metrics) / len(metrics)

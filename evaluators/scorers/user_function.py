@@ -1,29 +1,31 @@
 """Grades replies with the user's own function: `grade(item, reply)`."""
 
 import copy
+import inspect
 import json
-import math
 import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from decimal import Decimal
 from numbers import Real
+from types import CodeType
 from typing import Any, NamedTuple
 
 from ...schemas.errors import InputError
 from ...schemas.evaluation import Output, Score
 from ...schemas.items import Item
-from ...schemas.keys import text_key
+from ...schemas.keys import digest, text_key
 from ...schemas.workers import Worker
 from .user_file import ScorerFile
+from .user_modules import load_function
 
 _TEXT_KEYS = ("prediction", "reason")
 # These keys of an item line are not the scorer's to set, and `average` is that of a suite.
 _RESERVED_KEYS = ("scorer", "reply", "truncated", "category", "average")
-_RETURNS = "It must return a bool, a number, or a dict of them."
+_RETURNS = "It must return a bool, a number, or a dict of them; only `prediction` and `reason` may be text."
+_LARGEST_VALUE = 1e100  # so that sums of squares stay finite
 
 _to_json = json.JSONEncoder(default=str).encode
-_loaded_here: dict[str, Callable[..., Any]] = {}  # on a cluster's worker, each scorer file by its key
 
 
 class _Request(NamedTuple):
@@ -46,10 +48,14 @@ class UserFunction:
         else:
             self.name = getattr(source, "__name__", type(source).__name__)
             self._function = source
+        if inspect.iscoroutinefunction(self._function):
+            raise InputError(
+                f"The scorer {self.name} is async. Give a plain function, which may call asyncio.run."
+            )
         self.files = self._file.files if self._file else []
-        self.source_key = self._file.key if self._file else ""
+        self.source_key = self._file.key if self._file else _code_key(source)
         # A function's source does not show the state that it closes over, so its scores are never reused.
-        self.journal: str | None = "scores" if self._file else None
+        self.journal: str | None = "scores" if self._file and not self._file.has_unseen_code else None
         self.open_worker: Callable[[Callable[[Any], Any]], Worker[Any, Any]] = _InThisThread
 
     def __getstate__(self) -> dict[str, Any]:
@@ -75,9 +81,7 @@ class UserFunction:
 
     def _grade(self, request: _Request) -> tuple[Any, ...]:
         if self._function is None:
-            if self.source_key not in _loaded_here:
-                _loaded_here[self.source_key] = self._load()
-            self._function = _loaded_here[self.source_key]
+            self._function = self._load()
         try:
             returned = self._function(copy.deepcopy(request.fields), request.reply)
         except (Exception, SystemExit) as error:
@@ -94,7 +98,7 @@ class UserFunction:
     def _load(self) -> Callable[..., Any]:
         assert self._file
         try:
-            return self._file.load()
+            return load_function(self._file)
         except InputError:
             raise
         except (Exception, SystemExit) as error:
@@ -146,9 +150,26 @@ class _InThisThread:
         pass
 
 
+def _code_key(function: object) -> str:
+    """Tell functions apart by their code, so that `compare` sees when two runs had different scorers."""
+
+    def parts(code: CodeType) -> list[object]:
+        constants = [
+            parts(value) if isinstance(value, CodeType) else _literal(value) for value in code.co_consts
+        ]
+        return [code.co_code.hex(), code.co_names, constants]
+
+    code = getattr(function, "__code__", None)
+    return digest(parts(code) if code else type(function).__name__)
+
+
+def _literal(value: object) -> object:
+    """A set's order differs from process to process."""
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+
 def _fields(item: Item, output: Output) -> dict[str, Any]:
-    """A reply from a file may have fields of its own, but the benchmark's come first."""
-    return (output.fields or {}) | item.fields
+    return item.fields if output.fields is None else output.fields
 
 
 def _as_score(returned: object) -> Score:
@@ -166,6 +187,8 @@ def _as_score(returned: object) -> Score:
             values[name] = _as_number(value, f"{value!r:.60} as `{name}`")
     if not values:
         raise ValueError(f"returned a dict with no score. {_RETURNS}")
+    if {"correct", "accuracy"} <= values.keys():
+        raise ValueError("returned both `correct` and `accuracy`, which is the mean of `correct`. Rename it.")
     main = next(name for name in ("score", "correct", *values) if name in values)
     correct = values.get("correct", values[main])
     if "correct" in values and correct not in (0, 1):
@@ -190,8 +213,8 @@ def _as_number(value: Any, shown: str) -> float:
         return value
     if not isinstance(value, (Real, Decimal)):
         raise ValueError(f"returned {shown}. {_RETURNS}")
-    if not math.isfinite(value):
-        raise ValueError(f"returned {shown}, which has no mean")
+    if not abs(float(value)) <= _LARGEST_VALUE:
+        raise ValueError(f"returned {shown}, which is too large or not a number")
     return float(value)
 
 

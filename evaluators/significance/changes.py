@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from ...schemas.errors import InputError
 from ...schemas.results import Metric
 from ..arrays import Array
-from ..metrics.statistics import bounded_mean
+from ..metrics.statistics import bounded_mean, t_interval
 from .series import KINDS, Series, spread_of
 
 IMPROVED, REGRESSED, LEVEL = "improved", "regressed", "no measurable change"
@@ -47,6 +47,8 @@ class Change:
         terms = self.terms()
         count = len(terms)
         value = float(terms.sum())
+        if self.before.spread is not None:
+            return t_interval((self.after.values - self.before.values).tolist())
         if scale := self.before.range:
             # Each item's change lies in [-scale, scale], which is mapped to [0, 1] and back.
             share = bounded_mean(np.clip((count * terms / scale + 1) / 2, 0, 1).tolist())
@@ -95,6 +97,11 @@ def pair(name: str, before: Evaluation, after: Evaluation) -> list[Change]:
     commands = before.result["command"], after.result["command"]
     if KINDS[commands[0]] != KINDS[commands[1]]:
         raise mismatch("metrics", f"those of {commands[0]}", f"those of {commands[1]}")
+    settings = before.result["settings"], after.result["settings"]
+    if settings[0].get("scorer_source") != settings[1].get("scorer_source"):
+        scorers = [", ".join(side.get("scorers", ["the built-in ones"])) for side in settings]
+        second_scorer = "another version of it" if scorers[0] == scorers[1] else scorers[1]
+        raise mismatch("scorers", scorers[0], f"{second_scorer}. Score both with the same one")
     only_before, only_after = _unmatched_items(before, after), _unmatched_items(after, before)
     if KINDS[commands[0]] == "code" and (edited := sorted(set(only_before) & set(only_after))):
         raise InputError(
@@ -106,7 +113,7 @@ def pair(name: str, before: Evaluation, after: Evaluation) -> list[Change]:
     common = [key for key in series_before if key in series_after]
     if {capability for capability, _ in common} != {capability for capability, _ in series_before}:
         raise mismatch("metrics", _metric_names(before), _metric_names(after))
-    tokenizers = [side.result["settings"].get("tokenizers", {}) for side in (before, after)]
+    tokenizers = [side.get("tokenizers", {}) for side in settings]
     changes: dict[tuple[str, str], Change] = {}
     for capability, metric in common:
         if tokenizers[0].get(metric) != tokenizers[1].get(metric):
@@ -115,7 +122,7 @@ def pair(name: str, before: Evaluation, after: Evaluation) -> list[Change]:
         index_by_identity = {identity: index for index, identity in enumerate(second.identities())}
         identities = first.identities()
         if index_by_identity.keys() != set(identities):
-            if not first.is_main and "scorer_values" in before.result["settings"]:
+            if not first.is_main and "scorer_values" in settings[0]:
                 continue  # a user's scorer gave this value for only some replies
             described = f"its own ones under {capability or metric}"
             raise mismatch("items", described, described)

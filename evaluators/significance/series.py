@@ -14,9 +14,8 @@ from ...schemas.keys import digest
 from ...schemas.results import Metric
 from ...schemas.rows import indexes_by_name
 from ..arrays import Array
-from ..metrics.means import t_interval
 from ..metrics.similarity.measure import best_score
-from ..metrics.statistics import Ratio, bounded_mean, pass_at_k
+from ..metrics.statistics import Ratio, bounded_mean, pass_at_k, t_interval
 
 # The commands that evaluate a model. Results of one kind can be compared.
 KINDS = {
@@ -148,14 +147,18 @@ def _scores(result: dict[str, Any], read: ReadColumns) -> Iterator[Series]:
         else:
             main_metrics = {metrics[index] for index in indexes}
             metric = main_metrics.pop() if len(main_metrics) == 1 else "score"
-            yield _with_bounds(replace(means.take(indexes), capability=capability, metric=metric))
+            yield _with_bounds(
+                replace(means.take(indexes), capability=capability, metric=metric), means.values
+            )
         for name, values in further.items():
             if scored := [index for index in indexes if not np.isnan(values[index])]:
                 series = replace(means, capability=capability, values=values, is_main=False).take(scored)
                 if name in similarities:
                     yield replace(series, metric=name, best=best_score(name))
                 else:
-                    yield _with_bounds(replace(series, metric="accuracy" if name == "correct" else name))
+                    yield _with_bounds(
+                        replace(series, metric="accuracy" if name == "correct" else name), values
+                    )
 
 
 def _further_means(items: ItemScores, read: ReadColumns, names: Sequence[str]) -> dict[str, Array]:
@@ -169,8 +172,9 @@ def _further_means(items: ItemScores, read: ReadColumns, names: Sequence[str]) -
     return means
 
 
-def _with_bounds(series: Series) -> Series:
-    if series.values.min() >= 0 and series.values.max() <= 1:
+def _with_bounds(series: Series, all_values: Array) -> Series:
+    """The values of all capabilities together tell whether a metric is a share."""
+    if np.nanmin(all_values) >= 0 and np.nanmax(all_values) <= 1:
         return series
     return replace(series, spread=spread_of(series.values))
 

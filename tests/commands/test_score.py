@@ -120,6 +120,17 @@ class TestWithBenchmark:
             self.scores(suite, [{"id": "q0", "reply": "2"}])
         assert self.scores(suite, [{"id": "q0", "category": "B", "reply": "2"}]) == [1]
 
+    def test_a_row_that_contradicts_its_id_is_refused(self):
+        assert self.scores(SUMS, [{"id": "q1", "prompt": "Solve: 1 + 1?\nAnswer:", "reply": "2"}]) == [1]
+        assert self.scores(SUMS, [{"id": "chat-7", "question_id": "q1", "reply": "2"}]) == [1]
+        with pytest.raises(
+            stagewise.InputError, match=r"line 1: the item with the id q2 .* another question"
+        ):
+            self.scores(SUMS, [REPLIES[1] | {"id": "q2"}])
+        item = {"id": 1, "question": "Where?", "choices": CITIES, "answer": "A"}
+        with pytest.raises(stagewise.InputError, match="other choices"):
+            self.scores([item], [item | {"choices": CITIES[::-1], "reply": "C"}])
+
     def test_several_replies_to_an_item_weigh_as_one_item(self):
         replies = [
             {"id": "q0", "reply": ["1", "1", "7"]},
@@ -131,7 +142,68 @@ class TestWithBenchmark:
         assert result.to_arrow()["sample"].to_pylist() == [0, 1, 2, 0, 3]
 
 
+class TestSeveralReplies:
+    def test_similarity_weighs_each_item_once_as_the_report_does(self):
+        rows = [{"answer": "a b", "reply": ["a b"] * 9}, *[{"answer": "a b", "reply": ["x"]}] * 9]
+        result = score(rows, out="run")
+        [reported] = stagewise.report("run", format="md").details["scores"]
+        assert result.metrics["rouge_l"].value == pytest.approx(0.1) == reported["value"]
+
+    def test_each_keeps_its_own_fields(self):
+        rows = [{"id": 1, "reply": "x", "rating": 9}, {"id": 1, "reply": "y", "rating": 1}]
+        result = score(rows, scorer=lambda item, reply: item["rating"], items="items.jsonl")
+        assert values(result) == {"score": 5} and [line["rating"] for line in read_lines("items.jsonl")] == [
+            9,
+            1,
+        ]
+
+    def test_those_of_two_models_are_not_averaged(self):
+        with pytest.raises(stagewise.InputError, match="line 2: this item has replies from both 'a' and 'b'"):
+            score([REPLIES[0] | {"model": name} for name in "ab"])
+
+    def test_a_printed_list_in_a_table_is_ambiguous(self):
+        pd.DataFrame({"answer": ["1"], "reply": [["1", "2"]]}).to_csv("replies.csv")
+        with pytest.raises(stagewise.InputError, match="one reply or several"):
+            stagewise.score("replies.csv")
+
+
+def test_a_repeated_command_or_rows_in_memory_keep_their_place_in_the_report():
+    before, after = ([{"id": n, "answer": "1", "reply": reply} for n in range(12)] for reply in "21")
+    for rows in (before, after, before):
+        stagewise.score(rows, out="run", quiet=True)
+    [step] = stagewise.report("run", format="md").details["stages"]
+    assert step["verdict"] == "improved"
+
+
 class TestUserScorer:
+    def test_results_of_different_scorers_are_not_compared(self):
+        score(REPLIES, scorer=lambda item, reply: len(reply) > 0, out="one")
+        score(REPLIES, scorer=lambda item, reply: len(reply) > 1, out="other")
+        with pytest.raises(stagewise.InputError, match=r"the scorers differ.*Score both with the same one"):
+            stagewise.compare("one", "other")
+
+    def test_a_package_beside_it_is_part_of_its_source(self):
+        Path("code/lib").mkdir(parents=True)
+        Path("code/lib/__init__.py").write_text("from .values import VALUE")
+        source = "import lib.values\ndef grade(item, reply): return lib.VALUE + lib.values.VALUE"
+        scorer = write_scorer(source, "code/mine.v2.py")
+        for value in (0.25, 0.5):
+            Path("code/lib/values.py").write_text(f"VALUE = {value}")
+            assert values(score(REPLIES, scorer=scorer)) == {"score": 2 * value}
+
+    @pytest.mark.parametrize("method", ["forkserver", "fork"])
+    def test_it_may_start_processes_and_they_may_print(self, method):
+        Path("helper.py").write_text("import os\ndef size(text): return os.system('echo noise') + len(text)")
+        scorer = write_scorer(f"""
+            import multiprocessing, helper
+            def work(reply): return helper.size(reply)
+            def grade(item, reply):
+                with multiprocessing.get_context({method!r}).Pool(1) as pool:
+                    return pool.apply_async(work, (reply,)).get(30)
+        """)
+        done = cli("score", write_lines("replies.jsonl", REPLIES[:1]), "--scorer", scorer, "--json")
+        assert json.loads(done.stdout)["metrics"]["score"]["value"] == 8 and "Traceback" not in done.stderr
+
     @pytest.mark.parametrize(
         ("function", "expected", "correct"),
         [
@@ -225,7 +297,7 @@ class TestUserScorer:
                 stagewise.score(write_lines(f"{name}.jsonl", rows), scorer=scorer, out=out, quiet=True)
         compared = stagewise.compare("before", "after")
         change = compared.metrics["rating"]
-        assert compared.details["verdict"] == "improved" and change.low < change.value == pytest.approx(2)
+        assert compared.details["verdict"] == "improved" and change.low == change.value == 2
         [stage] = stagewise.report("both").details["stages"]
         assert [(entry["metric"], entry["verdict"]) for entry in stage["comparisons"]] == [
             ("rating", "improved"),

@@ -197,6 +197,7 @@ class SimilarityScores:
         """Score the pairs at `indices`, or all of them, as a corpus.
 
         Pairs with the same number in `units`, such as the samples of one problem, are resampled together.
+        Each unit weighs the same, however many pairs it has.
         """
         return {
             name: bootstrap.interval(estimate, (0.0, best_score(name)))
@@ -225,12 +226,15 @@ class SimilarityScores:
     ) -> dict[str, bootstrap.Estimate]:
         count = self._pair_count if indices is None else len(indices)
         unit_of_pair = np.arange(count) if units is None else np.unique(units, return_inverse=True)[1]
+        pairs_in_unit = np.bincount(unit_of_pair)[unit_of_pair]
+        is_uneven = pairs_in_unit.min() != pairs_in_unit.max()
         estimates = {}
         for measure, rows in self._statistics:
             selected = rows if indices is None else rows[list(indices)]
-            for name, scores in measure.scores(
-                bootstrap.resampled_sums(selected, unit_of_pair, seed)
-            ).items():
+            if is_uneven:
+                selected = selected * (pairs_in_unit.max() / pairs_in_unit)[:, None]
+            sums = bootstrap.resampled_sums(selected, unit_of_pair, seed)
+            for name, scores in measure.scores(sums).items():
                 if not np.isnan(scores[0]):
                     estimates[name] = bootstrap.Estimate(scores[0], scores[1:])
         return estimates

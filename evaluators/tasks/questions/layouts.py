@@ -1,7 +1,7 @@
 """Reads multiple-choice and open questions in the layouts that people publish and type them in."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from string import ascii_uppercase
@@ -20,7 +20,7 @@ ANSWER_FIELDS = (
     *("answer", "answers", "answerkey", "answer_key", "correct_answer", "references", "reference", "target"),
     *("response", "output", "label", "gold", "correct", "答案", "正确答案", "参考答案"),
 )
-_ID_FIELDS = ("id", "task_id", "question_id", "item_id", "unique_id", "idx", "index", "编号", "题号")
+ID_FIELDS = ("question_id", "task_id", "item_id", "unique_id", "id", "idx", "index", "编号", "题号")
 _CATEGORY_FIELDS = ("category", "capability", "subject", "类别", "分类", "能力", "科目")
 
 
@@ -64,11 +64,10 @@ def optional[Value](read: Callable[..., Value], *arguments: Any, default: Value)
         return default
 
 
-def id_of(row: Row) -> str:
-    value = row.get(*_ID_FIELDS, default="")
-    if isinstance(value, float) and value.is_integer():  # pandas makes floats of a column with gaps
-        value = int(value)
-    return str(value).strip()
+def id_of(row: Row, fields: Sequence[str] = ID_FIELDS) -> str:
+    text = str(row.get(*fields, default="")).strip()
+    whole = text.removesuffix(".0")  # pandas may write 1 as 1.0
+    return whole if whole.isdigit() else text
 
 
 def category_of(row: Row) -> str:

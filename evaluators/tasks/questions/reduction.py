@@ -2,14 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ....schemas.evaluation import Score
 from ....schemas.items import Item
 from ....schemas.results import Metric, Scores
-from ...metrics.means import mean_with_interval
-from ...metrics.statistics import average
+from ...metrics.statistics import average, bounded_mean, t_interval
 
 # A score's value is named as in an item line. These have another name as metrics.
 METRIC_NAMES = {"correct": "accuracy", "correct_norm": "accuracy_norm"}
@@ -26,11 +25,17 @@ def metric_values(score: Score) -> dict[str, float]:
     return values if score.metric in values else {score.metric: score.value} | values
 
 
-def main_metric(scored: Sequence[ScoredItem]) -> Metric:
-    return mean_with_interval([_mean([score.value for score in scores]) for _, scores in scored])
+def unbounded_metrics(scores: Iterable[Score]) -> set[str]:
+    """Return the metrics that have a value outside [0, 1] anywhere, and so are no shares."""
+    return {name for score in scores for name, value in metric_values(score).items() if not 0 <= value <= 1}
 
 
-def item_metrics(scored: Sequence[ScoredItem], keeps_partial: bool) -> dict[str, Metric]:
+def main_metric(scored: Sequence[ScoredItem], unbounded: set[str]) -> Metric:
+    means = [_mean([score.value for score in scores]) for _, scores in scored]
+    return t_interval(means) if scored[0].scores[0].metric in unbounded else bounded_mean(means)
+
+
+def item_metrics(scored: Sequence[ScoredItem], unbounded: set[str], keeps_partial: bool) -> dict[str, Metric]:
     """Return each metric's mean over the items, in which an item is the mean of its samples.
 
     Unless `keeps_partial`, a metric is left out if only some of the open, or of the other, items have it.
@@ -43,7 +48,10 @@ def item_metrics(scored: Sequence[ScoredItem], keeps_partial: bool) -> dict[str,
         for name, values in _means_by_metric(entries).items():
             if keeps_partial or len(values) == len(entries):
                 means[name] += values
-    return {name: mean_with_interval(values) for name, values in means.items()}
+    return {
+        name: t_interval(values) if name in unbounded else bounded_mean(values)
+        for name, values in means.items()
+    }
 
 
 def suite_metrics(groups: Sequence[Scores]) -> dict[str, Metric]:

@@ -18,7 +18,7 @@ from ...metrics.statistics import average
 from ...reasoning import final_reply
 from ...scorers.user_function import UserFunction, with_one_main_metric
 from ..window import loss_fields, model_report
-from .reduction import ScoredItem, item_metrics, main_metric, metric_values, suite_metrics
+from .reduction import ScoredItem, item_metrics, main_metric, metric_values, suite_metrics, unbounded_metrics
 from .scorers import BuiltInScorers
 
 
@@ -95,13 +95,14 @@ class QuestionTask:
         scored = [ScoredItem(item, []) for item in self.items]
         for output, score in zip(outputs, scores, strict=True):
             scored[output.item].scores.append(score)
+        unbounded = unbounded_metrics(scores) if isinstance(self.scorer, UserFunction) else set()
         groups = {}
         main_metrics = []
         for category, indexes in indexes_by_name(item.category or "other" for item in self.items).items():
             entries = [scored[index] for index in indexes]
-            metrics = item_metrics(entries, keeps_partial=isinstance(self.scorer, UserFunction))
+            metrics = item_metrics(entries, unbounded, keeps_partial=isinstance(self.scorer, UserFunction))
             groups[category] = Scores(metrics | similarity.metrics(indexes, self.seed), len(indexes))
-            main_metrics.append(main_metric(entries))
+            main_metrics.append(main_metric(entries, unbounded))
         overall = suite_metrics(list(groups.values()))
         if len(groups) == 1:
             return overall, {}
@@ -128,7 +129,7 @@ class QuestionTask:
     def _row(self, output: Output, score: Score, similarity: dict[str, Any]) -> ScoreRow:
         item = self.items[output.item]
         scorer = self.scorer.name if isinstance(self.scorer, UserFunction) else self.scorer.names[output.item]
-        line = (output.fields or {}) | item.fields
+        line = dict(item.fields if output.fields is None else output.fields)
         if item.category:
             line["category"] = item.category
         if output.loglikelihoods:
