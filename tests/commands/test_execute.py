@@ -19,7 +19,7 @@ PROGRAMS = [ADD["prompt"] + body for body in BODIES]
 
 
 @pytest.fixture(autouse=True)
-def _problems(_own_folder):
+def _problems(_in_its_folder):
     write_lines("problems.jsonl", [ADD])
 
 
