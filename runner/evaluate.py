@@ -26,6 +26,7 @@ def evaluate(command: str, task: Task[Any, Any], model: ReplicaModel | FileModel
             scoring.resume(session.folder, command)
             _run(session, scoring.outputs, scoring)
             work = WorkDone(0, scoring.scored, "")
+            prompt_keys = []
         else:
             generation = Generation(command, task, model, scoring)
             generation.resume()
@@ -33,6 +34,7 @@ def evaluate(command: str, task: Task[Any, Any], model: ReplicaModel | FileModel
             session.stop_if_dry_run(request for _, request in generation.missing_requests())
             _run(session, generation.outputs, scoring, (generation, model) if generation.missing else None)
             work = WorkDone(generation.generated, scoring.scored, model.in_words())
+            prompt_keys = generation.prompt_keys
         model_settings = model.describe()
         session.close()  # the replicas and sandboxes are not needed for the rest
         return save_result(
@@ -42,7 +44,7 @@ def evaluate(command: str, task: Task[Any, Any], model: ReplicaModel | FileModel
             session.options.items,
             model_settings=model_settings,
             circumstances=scoring.worker_scorer.describe() if scoring.worker_scorer else {},
-            content=task.content(),
+            content=(task.content(), prompt_keys),
         )
 
 
@@ -61,6 +63,7 @@ def _run(
         stages.append((generation, model.load(generation.examples(), generation.missing)))
         session.progress.follow(generation.progress_label, total, lambda: scoring.outputs)
     if scorer:
+        scorer.wait_until_ready()
         session.progress.follow(scorer.progress_label, total, lambda: scoring.outputs - scoring.unscored)
     session.callback(session.folder.save)
     run_stages(stages, session.tick)

@@ -28,9 +28,11 @@ class Generation:
         self.progress_label: str = self._journal.progress_label
         self._prompts: dict[str, Any] = {}
         self._items: dict[str, list[int]] = {}  # items with the same prompt share its outputs
+        self.prompt_keys: list[str] = []  # in the order of the items
         prompts = task.prompts()
         for item, prompt in prompts.items():
             key = self._journal.key(prompt)
+            self.prompt_keys.append(key)
             self._prompts[key] = prompt
             self._items.setdefault(key, []).append(item)
         self._requests_per_prompt: int = self._journal.requests_per_prompt

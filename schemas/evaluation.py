@@ -93,7 +93,10 @@ class WorkerScorer[Item, Grade](Protocol):
     def request(self, item: Item, output: Output) -> object:
         """Return what the worker is sent. It answers with a tuple of plain values."""
 
-    def start(self) -> Worker[Any, Any]: ...
+    def start(self) -> Worker[Any, Any]:
+        """Start the worker, without waiting for it."""
+
+    def wait_until_ready(self) -> None: ...
 
     def decode(self, answer: tuple[Any, ...]) -> Grade: ...
 
@@ -121,7 +124,7 @@ class Task[Item, Grade](Protocol):
     def item_name(self, index: int) -> str: ...
 
     def content(self) -> object:
-        """Return what tells these items from any others, which goes into the result's name."""
+        """Return what the scores depend on beside the prompts, such as answers. It names the result."""
 
     def check_counts(self, outputs_by_item: Counter[int]) -> None:
         """Refuse, before any scoring, a file of outputs that cannot give the metrics."""

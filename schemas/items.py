@@ -1,6 +1,7 @@
 """A question of a benchmark, with its right answer."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from .errors import InputError
@@ -21,7 +22,7 @@ class Item:
     is_arc: bool  # its choices are labelled objects, and are usually scored by their text
     fields: dict[str, Any]  # its row
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The same item has the same key, however it is put to a model."""
         return digest(self.passage, self.question or self.id, self.choices, self.right, self.references)

@@ -29,9 +29,11 @@ class UnitTests:
         return Program(item, output.text, output.form)
 
     def start(self) -> Sandbox:
-        sandbox = self._open_sandbox()
-        self._folder().write_json(self._isolation_record, {"layers": sandbox.layers})
-        return sandbox
+        self._sandbox = self._open_sandbox()
+        return self._sandbox
+
+    def wait_until_ready(self) -> None:
+        self._folder().write_json(self._isolation_record, {"layers": self._sandbox.layers})
 
     def decode(self, answer: tuple[Any, ...]) -> Verdict:
         return Verdict(*answer)

@@ -72,6 +72,9 @@ class UserFunction:
     def start(self) -> Worker[Any, Any]:
         return self.open_worker(self._grade)
 
+    def wait_until_ready(self) -> None:
+        pass
+
     def decode(self, answer: tuple[Any, ...]) -> Score:
         value, metric, correct, prediction, reason, values = answer
         return Score(value, metric, correct, prediction, reason, json.loads(values))

@@ -36,7 +36,7 @@ class ClozeTask:
         return self.items[index].question.name
 
     def content(self) -> object:
-        return [(item.question, item.right) for item in self.items]
+        return [item.right for item in self.items]
 
     def check_counts(self, outputs_by_item: Counter[int]) -> None:
         """It takes no file of outputs."""

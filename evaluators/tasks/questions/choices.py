@@ -25,6 +25,8 @@ def nested(question: Any) -> Any:
 
 
 def plain_text(row: Row, value: Any) -> str:
+    if isinstance(value, str) and value.isascii():  # the usual case, which needs no cleaning
+        return value.strip()
     if isinstance(value, (dict, list)):
         raise row.error(f"expected a text, not {value!r:.60}")
     return Row(row.place, {"text": str(value)}).text("text").replace("\u00a0", " ").strip()

@@ -40,7 +40,7 @@ class QuestionTask:
         return self.items[index].place
 
     def content(self) -> object:
-        return [item.key for item in self.items], self.questions
+        return [item.key for item in self.items]
 
     def check_counts(self, outputs_by_item: Counter[int]) -> None:
         """Any number of replies will do."""
@@ -97,15 +97,16 @@ class QuestionTask:
             scored[output.item].scores.append(score)
         unbounded = unbounded_metrics(scores) if isinstance(self.scorer, UserFunction) else set()
         groups = {}
-        main_metrics = []
+        entries_by_group = []
         for category, indexes in indexes_by_name(item.category or "other" for item in self.items).items():
             entries = [scored[index] for index in indexes]
             metrics = item_metrics(entries, unbounded, keeps_partial=isinstance(self.scorer, UserFunction))
             groups[category] = Scores(metrics | similarity.metrics(indexes, self.seed), len(indexes))
-            main_metrics.append(main_metric(entries, unbounded))
+            entries_by_group.append(entries)
         overall = suite_metrics(list(groups.values()))
         if len(groups) == 1:
             return overall, {}
+        main_metrics = [main_metric(entries, unbounded) for entries in entries_by_group]
         return {"average": average(main_metrics)} | overall, groups
 
     def _scoring_notes(
