@@ -87,14 +87,14 @@ class Store:
         rows = self._database.execute(
             "SELECT key, output, copies FROM unscored JOIN outputs USING (position) ORDER BY unscored.rowid"
         )
-        return ((key, Output(*pickle.loads(output)), copies) for key, output, copies in rows)
+        return ((key, Output._make(pickle.loads(output)), copies) for key, output, copies in rows)
 
     def outputs(self) -> Iterator[tuple[Output, Record | None]]:
         """Yield every output in order, with the record under its key."""
         self._flush()
         query = "SELECT output, record FROM outputs LEFT JOIN records USING (key) ORDER BY position"
         for output, record in self._database.execute(query):
-            yield Output(*pickle.loads(output)), None if record is None else pickle.loads(record)
+            yield Output._make(pickle.loads(output)), None if record is None else pickle.loads(record)
 
     def _index(self, key: str, record: Record) -> None:
         """The first record of a key is the one that counts."""

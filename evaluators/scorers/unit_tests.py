@@ -36,7 +36,7 @@ class UnitTests:
         self._folder().write_json(self._isolation_record, {"layers": self._sandbox.layers})
 
     def decode(self, answer: tuple[Any, ...]) -> Verdict:
-        return Verdict(*answer)
+        return Verdict._make(answer)
 
     def describe(self) -> dict[str, Any]:
         """The isolation layers are those that held when this run folder last tested under these limits."""

@@ -11,6 +11,7 @@ from .benchmark import Benchmark
 
 
 def read_samples(rows: Iterable[Row], benchmark: Benchmark, extract: bool) -> Iterator[Output]:
+    counts: Counter[int] = Counter()
     for position, row in enumerate(_sample_rows(rows, benchmark)):
         # A `solution` beside a `completion` is often the reference, so it never takes its place.
         form: Form = "completion" if row.names("completion") else "solution"
@@ -20,7 +21,10 @@ def read_samples(rows: Iterable[Row], benchmark: Benchmark, extract: bool) -> It
             problem = benchmark.index(row.get("task_id"))
         except InputError as error:
             raise row.error(str(error)) from None
-        yield Output(problem, position, row.text(form), "reply" if extract else form, row.value)
+        yield Output(
+            problem, position, row.text(form), "reply" if extract else form, row.value, counts[problem]
+        )
+        counts[problem] += 1
 
 
 def references(benchmark: Benchmark) -> Iterator[Output]:
@@ -37,14 +41,13 @@ def select_samples(
 ) -> Iterator[Output]:
     """Yield the samples of the first `limit` wanted problems that come."""
     wanted_problems = set(wanted)
-    counts: Counter[int] = Counter()
+    chosen: set[int] = set()
     for sample in samples:
-        is_new = sample.item not in counts
-        if is_new and (sample.item not in wanted_problems or len(counts) == limit):
-            continue
-        yield sample._replace(sample=counts[sample.item])
-        counts[sample.item] += 1
-    if not counts:
+        if sample.item in wanted_problems and len(chosen) != limit:
+            chosen.add(sample.item)
+        if sample.item in chosen:
+            yield sample
+    if not chosen:
         raise InputError(f"{source} has no samples for the chosen problems")
 
 

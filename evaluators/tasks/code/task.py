@@ -54,7 +54,8 @@ class CodeTask:
         for output, verdict in graded():
             tally.add(output.item, verdict)
             truncated += output.truncated
-            fenced += _is_unextracted_reply(output, verdict)
+            if verdict.kind == "syntax error":
+                fenced += _is_unextracted_reply(output, verdict)
         n = min(tally.samples.values())
         ks = choose_k(self.ks, n, "-n")
         metrics = tally.metrics(ks)
@@ -158,7 +159,7 @@ def check_similarity(problems: Iterable[Problem], similarity: MetricOptions) -> 
 
 
 def _is_unextracted_reply(output: Output, verdict: Verdict) -> bool:
-    """Whether a file's sample was tested as it is, and failed as a chat reply would."""
-    if output.fields is None or verdict.kind != "syntax error" or verdict.solution is not None:
+    """Whether a file's sample was tested as it is, though it has a code fence as a chat reply would."""
+    if output.fields is None or verdict.solution is not None:
         return False
     return any(fence in output.text for fence in _FENCES)
