@@ -60,6 +60,7 @@ def tiny_files():
     samples = [{"task_id": row["task_id"], "completion": "    pass"} for row in read_lines(problems)]
     measure("", "execute", saved("samples", samples), benchmark=problems, rounds=3)
     measure("", "similarity", EXAMPLES / "pairs.jsonl", rounds=3)
+    measure("", "score", EXAMPLES / "replies.jsonl", rounds=3)
     measure("", "scaling", EXAMPLES / "runs.csv", rounds=3)
     measure("", "select", EXAMPLES / "curves.csv", size="1M", rounds=3)
     measure("", "prune", texts, by="duplicates", rounds=3)
@@ -96,6 +97,8 @@ def large_files():
     read_runs(", of those", rounds=1)
     pairs = ({"prediction": row["text"][40:], "reference": row["text"][::-1][:99]} for row in texts[:30_000])
     measure(", 30,000 pairs", "similarity", saved("pairs", pairs))
+    replies = read_lines(DATA.parent / "replies" / "mmlu-gpt-4.jsonl.gz")
+    measure(", 5,700 replies", "score", saved("replies", replies * 10))
     sizes = [(10 ** rng.uniform(7, 10), 10 ** rng.uniform(9, 12)) for _ in range(2400)]
     runs = (
         {"params": n, "tokens": d, "loss": (1.7 + 400 / n**0.34 + 410 / d**0.28) * rng.gauss(1, 0.01)}

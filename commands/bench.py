@@ -8,9 +8,9 @@ from ..evaluators.tasks.questions.scorers import choose_scorers, user_function
 from ..evaluators.tasks.questions.shots import with_shots
 from ..evaluators.tasks.questions.task import QuestionTask
 from ..runner.evaluate import evaluate
-from ..runner.prompts import show_prompts
 from ..runner.replica_model import open_model
 from ..runner.session import SweepContext
+from ..runner.show_prompts import show_prompts
 from ..schemas.errors import InputError
 from ..schemas.requests import Question
 from ..schemas.results import Result

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from ..evaluators.tasks.cloze.items import TEXT_FIELDS, read_items
 from ..evaluators.tasks.cloze.task import ClozeTask
 from ..runner.evaluate import evaluate
-from ..runner.prompts import show_prompts
 from ..runner.replica_model import open_model
 from ..runner.session import SweepContext
+from ..runner.show_prompts import show_prompts
 from ..schemas.errors import InputError
 from ..schemas.results import Result
 from ..schemas.rows import Row

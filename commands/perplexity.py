@@ -6,7 +6,7 @@ from functools import partial
 from ..evaluators.metrics.perplexity import PerplexityTotals, choose_windows, perplexity_requests
 from ..runner.corpus import CorpusAnswers
 from ..runner.replica_model import open_model
-from ..runner.results import RowAndLine, write_result, write_rows
+from ..runner.results import RowAndLine, write_rows
 from ..runner.session import SweepContext
 from ..schemas import tables
 from ..schemas.results import Result
@@ -38,7 +38,7 @@ def run(settings: PerplexitySettings, sweep: SweepContext | None = None) -> Resu
         ]
         details = {"tokens": totals.tokens, "bytes": totals.bytes}
         result = Result(totals.metrics(), answers.count, settings=recorded, details=details, notes=notes)
-        return write_result(folder, name, result)
+        return folder.write_result(name, result)
 
 
 def _rows(

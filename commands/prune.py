@@ -4,16 +4,14 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from math import isnan
 from tempfile import TemporaryFile
-from typing import Any
 
 from ..evaluators.data.pruning import UNRANKED, Pruning
+from ..runner.results import RowAndLine, write_rows
 from ..schemas import tables
 from ..schemas.results import Metric, Result
 from ..schemas.settings.data import PruneSettings
-from ..storage import items
 from ..storage.document_index import DocumentIndex
 from ..storage.kept import KeptWriter
 from ..storage.outputs import check_outputs
@@ -54,8 +52,7 @@ def _prune(index: DocumentIndex, settings: PruneSettings) -> Result:
     content_hash = hashlib.sha256(pruning.kept.tobytes() + pruning.scores.tobytes()).hexdigest()
     name = result_name("prune", recorded, content_hash)
     table = _DecisionTable(index, pruning)
-    with items.writing(settings.items) as write_item:
-        folder.write_table(name, tables.PRUNED, table.rows(write_item if settings.items else None))
+    write_rows(folder, name, tables.PRUNED, table.rows(with_lines=bool(settings.items)), settings.items)
     if writer:
         writer.write(table.kept_by_file)
 
@@ -75,8 +72,6 @@ def _prune(index: DocumentIndex, settings: PruneSettings) -> Result:
             "dropped": dict(reasons.most_common()),
             "copies_shown": shown_copies.choose(pruning, index.corpus, file_lengths),
         },
-        folder=folder.location,
-        _read=partial(folder.read_table, name),
     )
     result.notes.extend(_notes(result, settings.keep, settings.kept))
     return folder.write_result(name, result)
@@ -92,7 +87,7 @@ class _DecisionTable:
         self.characters = 0
         self.kept_characters = 0
 
-    def rows(self, write_item: items.Write | None) -> Iterator[tuple[Any, ...]]:
+    def rows(self, with_lines: bool) -> Iterator[RowAndLine]:
         pruning = self._pruning
         corpus = self._index.corpus
         documents = iter(corpus)  # parsed again only for --items
@@ -115,9 +110,10 @@ class _DecisionTable:
                 original_names[original],
                 None if original < 0 else original,
             )
-            if write_item:
-                write_item(next(documents).row.value | dict(zip(_DECISION_COLUMNS, decision, strict=True)))
-            yield name, corpus.files[file], position, *decision
+            line = {}
+            if with_lines:
+                line = next(documents).row.value | dict(zip(_DECISION_COLUMNS, decision, strict=True))
+            yield (name, corpus.files[file], position, *decision), line
 
 
 def _notes(result: Result, keep: float | None, kept_path: object) -> Iterator[str]:

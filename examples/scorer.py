@@ -1,2 +1,2 @@
 def grade(item, reply):
-    return {"correct": item["answer"] in reply, "characters": len(reply)}
+    return {"correct": item["answer"] in reply, "brief": len(reply) <= 20}

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ def save_result(
     name = result_name(command, settings, content)
     schema = pa.schema([*tables.SCORES, *summary.extra_columns])
     write_rows(folder, name, schema, map(_row_and_line, summary.rows), items_file)
-    return write_result(folder, name, replace(summary.result, settings=settings | circumstances))
+    return folder.write_result(name, replace(summary.result, settings=settings | circumstances))
 
 
 def write_rows(
@@ -48,12 +47,6 @@ def write_rows(
 
     with items.writing(items_file) as write_line:
         folder.write_table(name, schema, table_rows(write_line))
-
-
-def write_result(folder: RunFolder, name: str, result: Result) -> Result:
-    """Write the JSON of a result whose table is in the folder, and return the result with that table."""
-    saved = replace(result, folder=folder.location, _read=partial(folder.read_table, name))
-    return folder.write_result(name, saved)
 
 
 def _row_and_line(row: ScoreRow) -> RowAndLine:

@@ -25,6 +25,8 @@ class Item:
     @cached_property
     def key(self) -> str:
         """The same item has the same key, however it is put to a model."""
+        if not self.has_answer:  # a user's scorer grades it by other fields, so the id must tell
+            return digest(self.passage, self.question, self.choices, self.id)
         return digest(self.passage, self.question or self.id, self.choices, self.right, self.references)
 
     @property

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import batched
 from pathlib import Path
 from typing import Any
@@ -111,7 +112,7 @@ class RunFolder:
             self._system.delete_file(f"{self._root}/{name}")
 
     def write_result[Named: Result](self, name: str, result: Named) -> Named:
-        """Return the result with that name."""
+        """Write the JSON of a result whose table is here. Return the result with its name and that table."""
         command = name.rpartition("/")[2].rpartition("-")[0]
         record = result.to_record() | {"command": command, "written": time.time()}
         record["first_written"] = record["written"]  # a report orders models by it
@@ -121,7 +122,7 @@ class RunFolder:
         if "://" not in self.location:  # where the settings' relative paths start
             record["directory"] = os.path.relpath(os.getcwd(), os.path.realpath(self._root))
         self.write_json(name, record)
-        return replace(result, name=name)
+        return replace(result, name=name, folder=self.location, _read=partial(self.read_table, name))
 
     def write_arrow(self, name: str, table: Any) -> None:
         with self._writing(f"{name}.parquet") as stream:

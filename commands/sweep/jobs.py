@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
+from uuid import uuid4
 
 from ... import __version__
 from ...cluster.connection import Cluster
@@ -50,7 +51,9 @@ class InputFingerprints:
         sources = [getattr(job.settings, name, None) for name in plans.INPUTS]
         fingerprints = [self._fingerprint(source) for source in sources if source and not is_named(source)]
         if scorer := scorer_file_of(job):
-            fingerprints.append(ScorerFile.read(scorer).key)
+            file = ScorerFile.read(scorer)
+            # Where an edit could go unseen, the job is never taken for done. Its replies are still reused.
+            fingerprints.append(uuid4().hex if file.has_unseen_code else file.key)
         return fingerprints
 
     def _fingerprint(self, source: str) -> str:

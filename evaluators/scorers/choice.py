@@ -6,7 +6,7 @@ from string import ascii_uppercase
 from ...schemas.evaluation import Output, Score
 from ...schemas.items import Item
 from ..reasoning import final_reply
-from .replies import chosen
+from .answer_extraction import chosen
 
 
 def score(item: Item, output: Output) -> Score:

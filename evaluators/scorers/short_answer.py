@@ -5,7 +5,7 @@ from ...schemas.evaluation import Output, Score
 from ...schemas.items import Item
 from ..metrics.similarity.scoring import score_pair
 from ..reasoning import final_reply
-from .replies import final_number, final_text, reference_number, words
+from .answer_extraction import final_number, final_text, reference_number, words
 
 
 def score_exact_match(item: Item, output: Output) -> Score:

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from types import CodeType
 from typing import Any, NamedTuple
@@ -53,7 +54,7 @@ class UserFunction:
                 f"The scorer {self.name} is async. Give a plain function, which may call asyncio.run."
             )
         self.files = self._file.files if self._file else []
-        self.source_key = self._file.key if self._file else _code_key(source)
+        self.source_key = self._file.key if self._file else digest(_code_parts(source))
         # A function's source does not show the state that it closes over, so its scores are never reused.
         self.journal: str | None = "scores" if self._file and not self._file.has_unseen_code else None
         self.open_worker: Callable[[Callable[[Any], Any]], Worker[Any, Any]] = _InThisThread
@@ -153,22 +154,22 @@ class _InThisThread:
         pass
 
 
-def _code_key(function: object) -> str:
-    """Tell functions apart by their code, so that `compare` sees when two runs had different scorers."""
-
-    def parts(code: CodeType) -> list[object]:
-        constants = [
-            parts(value) if isinstance(value, CodeType) else _literal(value) for value in code.co_consts
-        ]
-        return [code.co_code.hex(), code.co_names, constants]
-
-    code = getattr(function, "__code__", None)
-    return digest(parts(code) if code else type(function).__name__)
-
-
-def _literal(value: object) -> object:
-    """A set's order differs from process to process."""
-    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+def _code_parts(value: Any) -> object:
+    """Tell functions apart by their code and defaults, so that `compare` sees two different scorers."""
+    if isinstance(value, partial):
+        return list(map(_code_parts, [value.func, *value.args, *sorted(value.keywords.items())]))
+    if isinstance(value, CodeType):
+        return [value.co_code.hex(), value.co_names, _code_parts(value.co_consts)]
+    if isinstance(value, tuple):
+        return list(map(_code_parts, value))
+    if isinstance(value, frozenset):  # its order differs from process to process
+        return sorted(map(repr, value))
+    if value is None or isinstance(value, (str, int, float)):
+        return repr(value)
+    function = inspect.unwrap(value) if callable(value) else value
+    if hasattr(function, "__code__"):
+        return _code_parts((function.__code__, function.__defaults__))
+    return type(value).__name__
 
 
 def _fields(item: Item, output: Output) -> dict[str, Any]:

@@ -131,8 +131,9 @@ def _scores(result: dict[str, Any], read: ReadColumns) -> Iterator[Series]:
     else:
         names = [" ".join(prompt.split())[:_NAME_CHARACTERS] for prompt in items.column("prompt")]
     means = Series("", "", items.column("item_key"), names, items.totals / items.samples)
-    # `bench` measures ROUGE-L unasked. It is compared only where it is the main metric.
-    similarities = [name for name in settings.get("tokenizers", ()) if is_code or name != "rouge_l"]
+    # The built-in scorers measure ROUGE-L unasked. That is compared only where it is the main metric.
+    was_asked = is_code or "scorer_source" in settings
+    similarities = [name for name in settings.get("tokenizers", ()) if was_asked or name != "rouge_l"]
     further = _further_means(items, read, [*settings.get("scorer_values", ()), *similarities])
     capabilities = {"": list(range(len(names)))}
     if "groups" in result:

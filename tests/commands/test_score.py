@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from textwrap import dedent
 
@@ -161,6 +162,9 @@ class TestSeveralReplies:
         with pytest.raises(stagewise.InputError, match="line 2: this item has replies from both 'a' and 'b'"):
             score([REPLIES[0] | {"model": name} for name in "ab"])
 
+        with pytest.raises(stagewise.InputError, match="replies from both"):
+            score([{"question": "1 + 1?", "answer": "2", "reply": "2", "model": name} for name in "ab"])
+
     def test_a_printed_list_in_a_table_is_ambiguous(self):
         pd.DataFrame({"answer": ["1"], "reply": [["1", "2"]]}).to_csv("replies.csv")
         with pytest.raises(stagewise.InputError, match="one reply or several"):
@@ -181,6 +185,30 @@ class TestUserScorer:
         score(REPLIES, scorer=lambda item, reply: len(reply) > 1, out="other")
         with pytest.raises(stagewise.InputError, match=r"the scorers differ.*Score both with the same one"):
             stagewise.compare("one", "other")
+
+    def test_a_partials_arguments_tell_scorers_apart(self):
+        for out, longest in (("one", 1), ("same", 1), ("other", 2)):
+            score(REPLIES, scorer=partial(lambda most, item, reply: len(reply) <= most, longest), out=out)
+        assert stagewise.compare("one", "same").details["flipped"] == []
+        with pytest.raises(stagewise.InputError, match="the scorers differ"):
+            stagewise.compare("one", "other")
+
+    def test_rows_with_no_answer_are_told_apart_by_their_ids_and_fields(self):
+        rows = [{"id": n, "question": "Write.", "reply": "x" * n} for n in range(4)]
+        for out, ordered in (("one", rows), ("other", rows[::-1])):
+            score(ordered, scorer=lambda item, reply: len(reply), out=out)
+        assert stagewise.compare("one", "other").details["flipped"] == []
+        benchmark = write_lines("benchmark.jsonl", [{"question": "Write.", "word": word} for word in "ab"])
+        with pytest.raises(stagewise.InputError, match="several items"):
+            score(
+                [{"question": "Write.", "reply": "b"}], benchmark=benchmark, scorer=lambda item, reply: True
+            )
+
+    def test_an_items_file_that_is_scored_again_loses_its_earlier_grade(self):
+        score(REPLIES, scorer=lambda item, reply: {"correct": True, "reason": "always"}, items="first.jsonl")
+        stagewise.score("first.jsonl", scorer=lambda item, reply: 0.5, items="second.jsonl", quiet=True)
+        line = read_lines("second.jsonl")[0]
+        assert line["score"] == 0.5 and not {"correct", "reason"} & line.keys()
 
     def test_a_package_beside_it_is_part_of_its_source(self):
         Path("code/lib").mkdir(parents=True)

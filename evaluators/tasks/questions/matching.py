@@ -42,7 +42,9 @@ def match_rows(rows: Sequence[Row], benchmark: Sequence[Item], name: str) -> Ite
             )
         if len(agreeing) > 1 and (category := category_of(row).casefold()):
             agreeing = [index for index in agreeing if benchmark[index].category.casefold() == category]
-        if len({benchmark[index].key for index in agreeing}) != 1:
+        if not agreeing or not all(
+            _is_same(benchmark[agreeing[0]], benchmark[index]) for index in agreeing[1:]
+        ):
             needed = (
                 "`category` or the `question`" if row_id else "`choices`, or give items and replies an `id`"
             )
@@ -57,6 +59,11 @@ def _agrees(item: Item, row: Row, question: str) -> bool:
         return False
     choices: dict[str, str] = optional(read_choices, row, default={})
     return not choices or tuple(choices.values()) == item.choices
+
+
+def _is_same(one: Item, other: Item) -> bool:
+    """Without an answer, any field may be what a scorer grades by."""
+    return one.key == other.key and (one.has_answer or one.fields == other.fields)
 
 
 def _folded(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ....schemas.items import Item
 from ....schemas.requests import Question
-from ...scorers.replies import reference_number
+from ...scorers.answer_extraction import reference_number
 from ...scripts import is_chinese
 from .shots import ItemInContext
 

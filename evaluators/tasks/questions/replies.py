@@ -37,6 +37,10 @@ class Replies:
             )
         items = read_items(self._rests, needs_questions=False, needs_answers=needs_answers, is_flat=True)
         keys = [(item.id, item.category, item.key) if item.id else row for row, item in enumerate(items)]
+        first_by_question: dict[str, Row] = {}
+        for row, item in zip(self._rests, items, strict=True):
+            if item.question and row.get(*_MODEL_FIELDS):
+                _check_one_model(first_by_question.setdefault(item.key, row), row)
         return self._grouped(items, keys, limit)
 
     def matched_to(
@@ -65,8 +69,11 @@ class Replies:
             if rest is not first_rows[index]:
                 _check_one_model(first_rows[index], rest)
             fields = rest.value | item.fields  # without a benchmark, the item was read from this very row
+            truncated = rest.get("truncated") is True
             for text in _texts(row, self.field):
-                outputs.append(Output(index, len(outputs), text, "reply", fields, samples[index]))
+                outputs.append(
+                    Output(index, len(outputs), text, "reply", fields, samples[index], truncated=truncated)
+                )
                 samples[index] += 1
         return items, outputs
 
@@ -86,8 +93,11 @@ def _reply_field(row: Row) -> str:
 def _without(row: Row, field: str) -> Row:
     if field not in row:
         raise row.error(f"needs a text in `{field}`. If the model wrote nothing, give an empty text.")
+    left_out = {field}
+    if row.names("scorer"):  # it is a line of an --items file, whose earlier grade no longer holds
+        left_out |= {"scorer", "score", "correct", "reason"}
     rest = Row(
-        row.place, {name: value for name, value in row.value.items() if field_name(str(name)) != field}
+        row.place, {name: value for name, value in row.value.items() if field_name(str(name)) not in left_out}
     )
     rest.sheet, rest.separator = row.sheet, row.separator
     return rest

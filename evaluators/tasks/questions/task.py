@@ -68,7 +68,9 @@ class QuestionTask:
             metrics, len(self.items), settings=settings, groups=groups, details=details, notes=notes
         )
         rows = (
-            self._row(output, score, similarity.values.get(output.position, {}))
+            self._row(
+                output, score, similarity.values.get(output.position, {}), settings.get("scorer_values", ())
+            )
             for output, score in zip(outputs, scores, strict=True)
         )
         return Summary(result, rows, tables.QUESTION_COLUMNS)
@@ -114,7 +116,7 @@ class QuestionTask:
     ) -> Iterator[str]:
         total = len(outputs)
         if cut_off := sum(map(_is_cut_off, outputs)):
-            cause = "by --max-new-tokens or the model's window" if self.questions else "in their reasoning"
+            cause = "by --max-new-tokens or the model's window" if self.questions else "before their end"
             yield f"{cut_off} of {total} replies were cut off {cause}."
         if isinstance(self.scorer, UserFunction):
             yield f"Scored by {self.scorer.name}; {work.scored} scores are new."
@@ -127,10 +129,14 @@ class QuestionTask:
         if unanswered := sum(score.prediction is None and not score.value for score in scores):
             yield f"{unanswered} of {total} replies gave no answer, and count as wrong."
 
-    def _row(self, output: Output, score: Score, similarity: dict[str, Any]) -> ScoreRow:
+    def _row(
+        self, output: Output, score: Score, similarity: dict[str, Any], value_names: Sequence[str]
+    ) -> ScoreRow:
         item = self.items[output.item]
         scorer = self.scorer.name if isinstance(self.scorer, UserFunction) else self.scorer.names[output.item]
         line = dict(item.fields if output.fields is None else output.fields)
+        for name in value_names:  # an input field must not pass for a value that the scorer left out
+            line.pop(name, None)
         if item.category:
             line["category"] = item.category
         if output.loglikelihoods:

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 import stagewise
-from stagewise.evaluators.scorers.replies import chosen, final_number, words
+from stagewise.evaluators.scorers.answer_extraction import chosen, final_number, words
 
 LETTERS = {
     "A": [
