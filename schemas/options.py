@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from .generation import Setup
 from .grading import Limits
+
+if TYPE_CHECKING:
+    from .generation import Setup
 
 PoolSize = tuple[int, int | None]  # the fewest and the most actors; None is as many as fit
 

@@ -17,7 +17,6 @@ from pydantic import (
 from pydantic.dataclasses import dataclass
 
 from .. import encodings
-from ..generation import Setup
 from ..numbers import quantity
 from ..options import ModelOptions, RunOptions
 
@@ -145,6 +144,8 @@ class ModelSettings(CheckpointSettings):
     )
 
     def model_options(self, chat: bool | None, window: int | None = None) -> ModelOptions:
+        from ..generation import Setup  # only now, so that commands with no model start sooner
+
         setup = Setup(self.engine, self.dtype, chat, self.engine_args)
         return ModelOptions(
             str(self.model), setup, self.replicas, self.gpus_per_replica, self.trust_remote_code, window
