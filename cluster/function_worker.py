@@ -4,27 +4,20 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-import ray
-
 from ..schemas.errors import InputError, first_line
 from .faults import to_user_error
+from .remote_map import task_starter
 from .resources import Resources
-from .runtime_env import runtime_env_options
 
 _TASKS_PER_CPU = 8  # in flight, so that no CPU waits for the driver
-
-
-def _call(function: Callable[[Any], Any], request: Any) -> Any:
-    return function(request)
 
 
 class FunctionWorker:
     def __init__(self, resources: Resources, function: Callable[[Any], Any]) -> None:
         resources.require_cpus()
         self.capacity = _TASKS_PER_CPU * max(1, round(sum(node.cpus for node in resources.nodes)))
-        self._task: Any = ray.remote(_call).options(**runtime_env_options())
         try:
-            self._function = ray.put(function)
+            self._start_task = task_starter(function)
         except TypeError as error:
             raise InputError(
                 f"The scorer cannot be sent to the cluster ({first_line(error.__cause__ or error)}). "
@@ -40,7 +33,7 @@ class FunctionWorker:
             else:
                 answer.set_result(task.result())
 
-        self._task.remote(self._function, request).future().add_done_callback(finish)
+        self._start_task(request).future().add_done_callback(finish)
         return answer
 
     def close(self) -> None:

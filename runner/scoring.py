@@ -24,13 +24,12 @@ class Scoring:
         self._earlier: Iterator[tuple[str, Output, int]] | None = None  # those that came before it
         self._waiting_by_key: dict[str, int] = {}  # how many outputs wait for each request
 
-    def add(self, output: Output) -> str:
-        """Return the key of the output's score."""
+    def add(self, output: Output) -> None:
         self.outputs += 1
         scorer = self.worker_scorer
         if scorer is None:
             self._store.add_output(output, "")
-            return ""
+            return
         item = self._items[output.item]
         key = scorer.key(item, output)
         self._store.add_output(output, key)
@@ -38,7 +37,6 @@ class Scoring:
             self.unscored += 1
             if self._wait_for(key, copies=1):
                 self.backlog.append(((key, output.item), scorer.request(item, output)))
-        return key
 
     def resume(self, folder: RunFolder, scope: str) -> None:
         """Read the saved scores. The outputs so far that have none become this stage's first work."""

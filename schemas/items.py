@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from .errors import InputError
+from .evaluation import Output
 from .keys import digest
 
 
@@ -32,6 +33,10 @@ class Item:
     @property
     def has_answer(self) -> bool:
         return self.right is not None or bool(self.references)
+
+    def fields_for(self, output: Output) -> dict[str, Any]:
+        """Return the row that a reply from a file came with, or else the item's."""
+        return self.fields if output.fields is None else output.fields
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.place}: {cause}")

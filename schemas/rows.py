@@ -57,6 +57,11 @@ def structured(value: Any, never_text: bool = False) -> Any:
     return value
 
 
+def as_text(value: object) -> str:
+    """Return it as a text that UTF-8 can hold. Half a surrogate pair, which JSON allows, is escaped."""
+    return str(value).encode(errors="backslashreplace").decode()
+
+
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
@@ -100,7 +105,7 @@ class Row:
         # JSON can hold half a surrogate pair, which UTF-8 cannot. It shows in the line as an escape.
         if value.isascii() or (self.line and "\\ud" not in self.line and "\\uD" not in self.line):
             return value
-        return value.encode(errors="backslashreplace").decode()
+        return as_text(value)
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.place}: {cause}")

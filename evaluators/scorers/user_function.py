@@ -16,6 +16,7 @@ from ...schemas.errors import InputError
 from ...schemas.evaluation import Output, Score
 from ...schemas.items import Item
 from ...schemas.keys import digest, text_key
+from ...schemas.rows import as_text
 from ...schemas.workers import Worker
 from .user_file import ScorerFile
 from .user_modules import load_function
@@ -64,11 +65,11 @@ class UserFunction:
         return vars(self) | {"open_worker": None, "_function": None if self._file else self._function}
 
     def key(self, item: Item, output: Output) -> str:
-        return text_key(_to_json([self.source_key, _fields(item, output), output.text]))
+        return text_key(_to_json([self.source_key, item.fields_for(output), output.text]))
 
     def request(self, item: Item, output: Output) -> _Request:
         name = f"{item.place} (id {item.id})" if item.id else item.place
-        return _Request(name, _fields(item, output), output.text)
+        return _Request(name, item.fields_for(output), output.text)
 
     def start(self) -> Worker[Any, Any]:
         return self.open_worker(self._grade)
@@ -172,10 +173,6 @@ def _code_parts(value: Any) -> object:
     return type(value).__name__
 
 
-def _fields(item: Item, output: Output) -> dict[str, Any]:
-    return item.fields if output.fields is None else output.fields
-
-
 def _as_score(returned: object) -> Score:
     """A dict's main value is its `score`, else its `correct`, else its first."""
     if not isinstance(returned, Mapping):
@@ -203,8 +200,8 @@ def _as_score(returned: object) -> Score:
         float(values[main]),
         "accuracy" if main == "correct" else main,
         bool(correct) if says_right_or_wrong else None,
-        None if prediction is None else _as_text(prediction),
-        "" if reason is None else _as_text(reason),
+        None if prediction is None else as_text(prediction),
+        "" if reason is None else as_text(reason),
         {name: value for name, value in values.items() if name != main},
     )
 
@@ -220,7 +217,3 @@ def _as_number(value: Any, shown: str) -> float:
     if not abs(float(value)) <= _LARGEST_VALUE:
         raise ValueError(f"returned {shown}, which is too large or not a number")
     return float(value)
-
-
-def _as_text(value: object) -> str:
-    return str(value).encode(errors="backslashreplace").decode()

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from ....schemas.conversations import TURN_FIELDS
 from ....schemas.evaluation import Output
 from ....schemas.items import Item
-from ....schemas.rows import Row, as_list, field_name, structured
+from ....schemas.rows import Row, as_list, as_text, field_name, structured
 from .layouts import ANSWER_FIELDS, read_items
 from .matching import match_rows
 
@@ -108,7 +108,7 @@ def _texts(row: Row, field: str) -> list[str]:
     values = as_list(row.get(field))
     if not values or not all(isinstance(value, (str, int, float)) and value == value for value in values):
         raise row.error(f"`{field}` must be a text or a list of texts, not {row.get(field)!r:.60}")
-    return [str(value).encode(errors="backslashreplace").decode() for value in values]
+    return list(map(as_text, values))
 
 
 def _check_one_model(first: Row, other: Row) -> None:

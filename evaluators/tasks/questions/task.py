@@ -55,9 +55,8 @@ class QuestionTask:
         similarity = _Similarity(self.items, outputs, self._similarity_names(), self.similarity.language)
         for position, values in similarity.values.items():
             if scores[position].metric == "rouge_l" and isinstance(self.scorer, BuiltInScorers):
-                scores[position] = scores[position]._replace(
-                    value=values["rouge_l"]
-                )  # as --language splits it
+                # The scorer does not know how --language splits words.
+                scores[position] = scores[position]._replace(value=values["rouge_l"])
         metrics, groups = self._metrics(outputs, scores, similarity)
         details, notes = model_report(outputs, work) if self.questions else ({}, [])
         notes += [*self.notes, *self._scoring_notes(outputs, scores, work)]
@@ -134,7 +133,7 @@ class QuestionTask:
     ) -> ScoreRow:
         item = self.items[output.item]
         scorer = self.scorer.name if isinstance(self.scorer, UserFunction) else self.scorer.names[output.item]
-        line = dict(item.fields if output.fields is None else output.fields)
+        line = dict(item.fields_for(output))
         for name in value_names:  # an input field must not pass for a value that the scorer left out
             line.pop(name, None)
         if item.category:
